@@ -1,0 +1,1 @@
+"""The fitted model and each analysis of it. Nothing here formats text."""

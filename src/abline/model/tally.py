@@ -1,0 +1,221 @@
+"""One pass over the data: each batch's moments with the levels that they refer to, and how two such add."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from abline import limits
+from abline.columns import Array, Batch, Column, Factor, Numeric
+from abline.design import levels
+from abline.design.layout import blame, require_coefficients
+from abline.design.levels import Order
+from abline.design.products import Products, products_for, width
+from abline.design.recipe import Recipe, Rows
+from abline.errors import AblineError
+from abline.moments.accumulate import Observations, accumulate
+from abline.moments.moments import Moments, plan_for
+
+# The rows of `Tally.counts`.
+SELECTED, COMPLETE, WEIGHTED, LOG_WEIGHT = range(4)
+
+
+@dataclass(slots=True)
+class Tally:
+    """What some rows add up to. Without a complete row there are no `moments`."""
+
+    recipe: Recipe
+    rows: int
+    # Rows in the subset, complete rows, rows of positive weight, and the sum of log weights; by group if any.
+    counts: Array
+    # The sum of the positions of the rows left out, which tells one set of rows from another.
+    left_out: int = 0
+    keyless: int = 0
+    groups: Array | None = None
+    key_orders: tuple[Order, ...] = ()
+    key_units: tuple[str, ...] = ()
+    products: Products | None = None
+    moments: Moments | None = None
+    levels: dict[int, Array] = field(default_factory=dict)
+    orders: dict[int, Order] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+    single_precision: frozenset[str] = frozenset()
+
+    def __add__(self, other: "Tally") -> "Tally":
+        first, second = self, other
+        if self.groups is not None and other.groups is not None:
+            groups = levels.merged(self.groups, other.groups)
+            first, second = self.with_groups(groups), other.with_groups(groups)
+        keyed = [side for side in (self, other) if side.groups is not None and len(side.groups)] or [self]
+        total = replace(
+            second if first.moments is None else first,
+            rows=self.rows + other.rows,
+            counts=first.counts + second.counts,
+            left_out=self.left_out + other.left_out,
+            keyless=self.keyless + other.keyless,
+            key_orders=tuple(a + b for a, b in zip(keyed[0].key_orders, keyed[-1].key_orders, strict=True)),
+            key_units=keyed[0].key_units,
+        )
+        if first.moments is None or second.moments is None:
+            return total
+        _require_same_kinds(first, second)
+        merged = {factor: levels.merged(known, second.levels[factor]) for factor, known in first.levels.items()}
+        total.levels, total.single_precision = merged, first.single_precision | second.single_precision
+        total.orders = {factor: order + second.orders[factor] for factor, order in first.orders.items()}
+        total.require_room()
+        total.moments = first.moments_over(merged) + second.moments_over(merged)
+        return total
+
+    def moments_over(self, wanted: dict[int, Array]) -> Moments:
+        """The moments with each factor's levels in another order, which may add or drop some."""
+        moments = self.moments
+        assert moments is not None
+        for factor, known in self.levels.items():
+            if not levels.same(known, wanted[factor]):
+                moments = moments.reindexed(factor, levels.positions(wanted[factor], known))
+        return moments
+
+    def with_groups(self, groups: Array, sources: Array | None = None) -> "Tally":
+        """The same for the groups. `sources` are their present positions, if already known."""
+        assert self.groups is not None
+        if levels.same(self.groups, groups):
+            return self
+        replace(self, groups=groups).require_room()
+        sources = levels.positions(groups, self.groups) if sources is None else sources
+        counts = np.pad(self.counts, ((0, 0), (0, 1))).take(sources, axis=1)
+        return replace(
+            self, groups=groups, counts=counts, moments=self.moments and self.moments.reindexed(None, sources)
+        )
+
+    def require_room(self) -> None:
+        """Refuses a model past the limits, before its tables are made."""
+        if self.products is None or not (self.levels or self.groups is not None):
+            return
+        sizes, formula = {factor: len(known) for factor, known in self.levels.items()}, self.recipe.formula
+        least = sum(math.prod(sizes[f] - 1 for f in key) * len(family) for key, family in self.products.families) - 2
+        require_coefficients(formula, least, sizes)
+        pairs = plan_for(self.products.families).pairs
+        each = sum(math.prod(sizes[factor] for factor in key) * len(listed) for key, listed in pairs.items())
+        groups = 1 if self.groups is None else len(self.groups)
+        if each * groups > limits.STORED_SUMS:
+            cause = (
+                blame(formula, sizes) if groups == 1 else f" There are {groups:,} groups or more: fit some at a time."
+            )
+            raise AblineError(
+                f"The model needs {each * groups * 16 / 1e9:,.1f} GB of memory for its sums; the limit is "
+                f"{limits.STORED_SUMS * 16 / 1e9:g} GB.{cause}"
+            )
+
+
+def _require_same_kinds(first: Tally, second: Tally) -> None:
+    for name, unit in first.units.items():
+        if second.units[name] != unit and "" not in (unit, second.units[name]):
+            raise AblineError(
+                f"Column {name!r} has the type {unit} in some batches and {second.units[name]} in others. Give it one type."
+            )
+    first.units.update((name, unit) for name, unit in second.units.items() if unit)
+
+
+def unit_of(column: Column) -> str:
+    """What a column holds, or "" if it is numeric only because it is empty."""
+    if isinstance(column, Factor):
+        return "text"
+    empty = len(column) and column.stored[0] != column.stored[0] and column.missing().all()
+    return "" if empty else column.unit
+
+
+def tally(recipe: Recipe, exact: bool, batch: Batch) -> Tally:
+    """Adds up one batch."""
+    with np.errstate(all="ignore"):
+        rows = recipe.rows(batch, trusting=not (batch.whole and batch.size < 20_000) and not recipe.by)
+        found = _tally(recipe, rows, exact)
+        if not rows.checked and not _is_finite(found.moments):
+            found = _tally(recipe, recipe.rows(batch), exact)
+    return found
+
+
+def _is_finite(moments: Moments | None) -> bool:
+    return moments is None or all(np.isfinite(table.high).all() for table in moments.tables.values())
+
+
+def _tally(recipe: Recipe, rows: Rows, exact: bool) -> Tally:
+    batch, keep = rows.batch, rows.keep
+    found = Tally(recipe, batch.size, np.empty(0))
+    if keep is not None:
+        dropped = np.flatnonzero(~keep)
+        found.left_out = int(dropped.sum()) + (batch.start + 1) * len(dropped)
+    groups = None
+    if rows.groups is not None:
+        groups, keys = rows.groups, [batch.columns[name] for name in recipe.by]
+        if rows.selected is not None or (len(keys) == 1 and isinstance(keys[0], Factor)):
+            groups = levels.without_unused(groups, rows.selected)
+        found.groups = groups.levels
+        found.key_orders, found.key_units = tuple(map(Order.of, keys)), tuple(map(unit_of, keys))
+        if keep is not None:
+            found.keyless = int(
+                np.count_nonzero(rows.groups.missing() & (True if rows.selected is None else rows.selected))
+            )
+    found.counts = _counts(rows, groups)
+    if not found.counts[COMPLETE].any():
+        return found
+    products = found.products = products_for(recipe.formula, tuple(map(width, rows.variables.values())))
+    codes = {}
+    for variable in products.factors:
+        factor = rows.variables[variable]
+        assert isinstance(factor, Factor)
+        used = levels.without_unused(factor, keep)
+        codes[variable], found.levels[variable], found.orders[variable] = used.codes, used.levels, Order.of(factor)
+    found.units = {name: unit_of(column) for name, column in batch.columns.items()}
+    singles = (
+        name for name, one in batch.columns.items() if isinstance(one, Numeric) and one.stored.dtype.char in "ef"
+    )
+    found.single_precision = frozenset(singles)
+    found.require_room()
+    sizes = {variable: len(known) for variable, known in found.levels.items()}
+    observations = Observations(batch.size, products.columns(rows), codes, sizes, rows.weights, keep)
+    if groups is not None:
+        observations.groups, observations.group_count = groups.codes, len(groups.levels)
+    found.moments = accumulate(
+        observations, products.families, exact=exact, whole=batch.whole, centred=recipe.formula.intercept
+    )
+    if rows.checked or _is_finite(found.moments):
+        _require_range(recipe, products, found.moments, observations.columns, rows)
+    return found
+
+
+def _counts(rows: Rows, groups: Factor | None) -> Array:
+    def total(mask: Array | None, values: Array | None = None) -> Array | float:
+        if groups is not None:
+            places = groups.codes if mask is None else np.where(mask, groups.codes, -1)
+            return np.bincount(places + 1, values, len(groups.levels) + 1)[1:]
+        if values is not None:
+            return float(values.sum())
+        return rows.batch.size if mask is None else int(np.count_nonzero(mask))
+
+    selected = total(rows.selected)
+    complete = selected if rows.keep is rows.selected else total(rows.keep)
+    if rows.weights is None:
+        return np.array([selected, complete, complete, 0.0 * complete])
+    positive = rows.weights > 0 if rows.keep is None else (rows.weights > 0) & rows.keep
+    logs = np.log(rows.weights if positive.all() else np.where(positive, rows.weights, 1.0))
+    return np.array([selected, complete, total(positive), total(positive, logs)])
+
+
+def _require_range(recipe: Recipe, products: Products, moments: Moments, columns: list[Array], rows: Rows) -> None:
+    """Refuses values whose squares a double cannot hold."""
+    for factors, family in products.families:
+        squares = moments.tables[factors].high[moments.plan.places[factors][family, family]]
+        squares = squares.reshape((len(family), -1)).sum(axis=1).tolist()
+        for product, square in zip(family, squares, strict=True):
+            if limits.SMALLEST_VALUE**2 <= square <= limits.LARGEST_VALUE**2:
+                continue
+            values = columns[product - 1] if product else rows.weights
+            assert values is not None
+            largest = np.abs(rows.kept(values)).max()
+            if square == 0 and not 0 < largest < limits.SMALLEST_VALUE:
+                continue
+            name = ":".join(recipe.formula.variables[variable].text for variable, _ in list(products.index)[product])
+            raise AblineError(
+                f"{name or 'The weight'} has values of size {largest:.3g}, too {'small' if square < 1 else 'large'} to "
+                f"square safely (the limits are about {limits.SMALLEST_VALUE:g} and {limits.LARGEST_VALUE:g}). Rescale it."
+            )

@@ -1,0 +1,1 @@
+"""Weighted cross-products, added up with enough precision that nothing is lost. No names, no data frames."""

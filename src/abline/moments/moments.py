@@ -1,0 +1,98 @@
+"""The sums from which every least-squares answer follows.
+
+A column of the model matrix is a numeric column u times the indicator of a cell of some factors F. The
+cross-product of two such columns, (F, u) and (G, v), is the sum of w u v over one cell of the factors F ∪ G. So
+all cross-products are held in a few tables, one for each such union, whose size does not depend on the number of
+rows. Numeric column 0 is the column of ones. Tables of different rows add.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from abline.columns import Array
+from abline.moments.extended import ROUNDOFF, Extended
+
+Factors = tuple[int, ...]
+# For each set of factors, the numeric columns that it multiplies. The first has no factors and begins with ones.
+Families = tuple[tuple[Factors, tuple[int, ...]], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Which products each table holds: `pairs` lists them, and `places[u, v]` finds one, or is -1."""
+
+    width: int
+    pairs: dict[Factors, Array]
+    places: dict[Factors, Array]
+    total_pairs: int
+
+
+@lru_cache(maxsize=16)
+def plan_for(families: Families) -> Plan:
+    """The tables needed for all cross-products among the families."""
+    width = 1 + max(max(columns) for _, columns in families)
+    needed: dict[Factors, Array] = {}
+    for (first, left), (second, right) in combinations_with_replacement(families, 2):
+        table = needed.setdefault(union(first, second), np.zeros((width, width), bool))
+        table[np.ix_(left, right)] = table[np.ix_(right, left)] = True
+    pairs = {factors: np.ascontiguousarray(np.argwhere(np.triu(table))) for factors, table in needed.items()}
+    places = {factors: np.full((width, width), -1, np.int32) for factors in pairs}
+    for factors, listed in pairs.items():
+        rows, columns = listed.T
+        places[factors][rows, columns] = places[factors][columns, rows] = np.arange(len(listed))
+    return Plan(width, pairs, places, sum(map(len, pairs.values())))
+
+
+def union(first: Factors, second: Factors) -> Factors:
+    """The factors of both, in order."""
+    return tuple(sorted({*first, *second}))
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The tables, each of shape (pairs, levels of each factor...), with a last axis for groups if there are any.
+
+    The sum of w u v is off by at most about `roundoff` ‖u‖ ‖v‖ + √(`slack`[u] `slack`[v]).
+    """
+
+    families: Families
+    tables: dict[Factors, Extended]
+    roundoff: float
+    slack: Array
+
+    @property
+    def plan(self) -> Plan:
+        """Which products the tables hold."""
+        return plan_for(self.families)
+
+    @property
+    def exact(self) -> bool:
+        """Whether another pass over the rows could add nothing."""
+        return self.roundoff <= ROUNDOFF[Extended] and not self.slack.any()
+
+    def __add__(self, other: "Moments") -> "Moments":
+        tables = {factors: table + other.tables[factors] for factors, table in self.tables.items()}
+        return Moments(self.families, tables, max(self.roundoff, other.roundoff), self.slack + other.slack)
+
+    def products(self, factors: Factors, left: Array, right: Array) -> Extended:
+        """The sums of w u v in each cell, for u in `left` and v in `right`."""
+        return self.tables[factors][self.plan.places[factors][left[:, None], right]]
+
+    def reindexed(self, factor: int | None, sources: Array) -> "Moments":
+        """Rearranges the levels of a factor (None for the groups). A source of -1 gives a level with no rows."""
+        tables, new = dict(self.tables), np.flatnonzero(sources < 0)
+        for factors, table in self.tables.items():
+            if factor is None or factor in factors:
+                axis = table.high.ndim - 1 if factor is None else 1 + factors.index(factor)
+                tables[factors] = Extended(table.high.take(sources, axis), table.low.take(sources, axis))
+                if len(new):
+                    tables[factors][(slice(None),) * axis + (new,)] = 0.0
+        return Moments(self.families, tables, self.roundoff, self.slack)
+
+    def of_groups(self, groups: int | slice) -> "Moments":
+        """The moments of one group, or of a run of groups."""
+        tables = {factors: table[..., groups] for factors, table in self.tables.items()}
+        return Moments(self.families, tables, self.roundoff, self.slack)

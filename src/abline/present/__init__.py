@@ -1,0 +1,1 @@
+"""Text, tables, pictures and pages. Nothing here computes a statistic."""

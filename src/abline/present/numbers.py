@@ -1,0 +1,81 @@
+"""Numbers in R's printed style."""
+
+import math
+from collections.abc import Sequence
+
+_MACHINE_EPSILON = 2.220446049250313e-16
+_STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+SIGNIFICANCE_LEGEND = "---\nSignif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
+
+
+def formatted(values: Sequence[float], digits: int, missing: str = "NA") -> list[str]:
+    """The values in one notation, with enough decimals for each to show `digits` significant digits.
+
+    Trailing zeros are not counted, and fixed notation is used unless scientific is narrower.
+    """
+    significant, decimals, whole, exponent_width, sign = 1, 0, 1, 2, 0
+    for value in values:
+        if math.isfinite(value):
+            mantissa, _, power = f"{abs(value):.{digits - 1}e}".partition("e")
+            own, exponent, negative = max(1, len(mantissa.rstrip("0")) - 1), int(power), value < 0
+            significant, decimals = max(significant, own), max(decimals, own - 1 - exponent)
+            # 9999.6 has five digits before the point only if it is rounded to a whole number.
+            rounded_up = exponent >= digits and abs(value) < 10.0 ** min(exponent, 308) - 0.5
+            whole = max(whole, negative + max(1, exponent + 1 - rounded_up))
+            exponent_width, sign = max(exponent_width, len(power) - 1), max(sign, negative)
+    fixed = whole + (decimals and decimals + 1) <= sign + significant + (significant > 1) + 2 + exponent_width
+    style = f".{decimals}f" if fixed else f".{significant - 1}e"
+    texts = [format(value + 0.0, style) if math.isfinite(value) else _special(value, missing) for value in values]
+    width = max(map(len, texts), default=0)
+    return [text.rjust(width) for text in texts]
+
+
+def _special(value: float, missing: str) -> str:
+    return missing if math.isnan(value) else "Inf" if value > 0 else "-Inf"
+
+
+def number(value: float, digits: int = 4) -> str:
+    """One value, to about `digits` significant digits."""
+    return formatted([float(value)], digits)[0]
+
+
+def prose_number(value: float, digits: int = 3) -> str:
+    """One value for a sentence: thousands are grouped, and only extremes are in scientific notation."""
+    if not math.isfinite(value) or (value and not 1e-5 <= abs(value) < 1e12):
+        return number(value, digits)
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(value) or 1)))
+    text = f"{value + 0.0:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def percent(fraction: float) -> str:
+    """A level such as 0.975 as "97.5%"."""
+    return f"{100 * fraction:.10g}%"
+
+
+def zapped(values: Sequence[float], digits: int) -> list[float]:
+    """The values rounded so that the largest keeps about `digits` digits, which turns rounding noise into zero."""
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0.0)
+    decimals = math.floor(max(0.0, digits - math.log10(largest)) + 0.5) if largest else digits
+    return [round(value, decimals) if math.isfinite(value) else value for value in values]
+
+
+def p_values(values: Sequence[float], digits: int, missing: str = "NA") -> list[str]:
+    """P-values: small ones in their own notation, and those below the machine's precision as a bound."""
+    texts = [missing] * len(values)
+    fixed_from = 1e-4 if digits > 1 else 1e-3
+    widest = 0
+    for low, high in ((fixed_from, math.inf), (_MACHINE_EPSILON, fixed_from)):
+        places = [place for place, value in enumerate(values) if low <= value < high]
+        for place, text in zip(places, formatted([values[place] for place in places], digits), strict=True):
+            texts[place], widest = text, max(widest, len(text))
+    bound_digits = max(1, digits - 2)
+    if widest and bound_digits > 1 and bound_digits + 6 > widest:
+        bound_digits = max(1, widest - 7)
+    bound = f"<{'' if bound_digits == 1 and widest <= 6 else ' '}{_MACHINE_EPSILON:.{bound_digits - 1}e}"
+    return [bound if value < _MACHINE_EPSILON else text for value, text in zip(values, texts, strict=True)]
+
+
+def stars(p_value: float) -> str:
+    """R's significance code."""
+    return next((code for limit, code in _STARS if p_value <= limit), "")

@@ -1,0 +1,1 @@
+"""Rank, coefficients and covariance from moments; and the other losses. No data frames."""
