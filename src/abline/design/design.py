@@ -32,8 +32,12 @@ class Design:
 
     def new_rows(self, batch: Batch) -> Rows:
         """Rows of new data, for predicting."""
-        columns = {name: _as_in_training(column, self.units.get(name)) for name, column in batch.columns.items()}
+        columns = {name: self.as_in_training(name, column) for name, column in batch.columns.items()}
         return self.recipe.new_rows(replace(batch, columns=columns), self.predictors)
+
+    def as_in_training(self, name: str, column: Column) -> Column:
+        """A new column in the unit that the model was fitted with."""
+        return _in_unit(column, self.units.get(name))
 
     def encoded(self, rows: Rows) -> Encoded:
         """The rows' numeric columns and final level codes. An unseen level is an error."""
@@ -67,7 +71,7 @@ def _factor_of(values: object) -> Factor:
     return levels.as_factor(Numeric(np.asarray(values)))
 
 
-def _as_in_training(column: Column, unit: str | None) -> Column:
+def _in_unit(column: Column, unit: str | None) -> Column:
     """Dates may come as text or in the other unit, and numbers as logicals."""
     if unit in ("date", "datetime"):
         wanted = Numeric(np.empty(0), "date" if unit == "date" else "datetime").unit

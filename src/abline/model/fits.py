@@ -100,6 +100,11 @@ class Fits(Printed, Mapping[Any, Fit]):
         return groups_text(self._groups, coefficient_columns(self._groups, 0.95))
 
 
+def groups_of(fits: Fits) -> Groups:
+    """The models behind grouped fits."""
+    return fits._groups
+
+
 def coefficient_columns(groups: Groups, level: float) -> Columns:
     """The columns of `Fits.tidy`."""
     table = inference.coefficient_table(groups.model, level)

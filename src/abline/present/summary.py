@@ -4,8 +4,10 @@ import math
 from typing import Any
 
 from abline.errors import listed
+from abline.model.inference import model_figures
 from abline.model.state import Model
 from abline.model.summary import Summary
+from abline.model.uncertainty import uncertainty
 from abline.present import layout
 from abline.present.numbers import formatted, number, p_values, zapped
 
@@ -41,7 +43,9 @@ def call_text(model: Model) -> str:
 
 def fit_text(model: Model) -> str:
     """What R prints for a fit."""
-    values = layout.named_vector(model.layout.names, model.coefficients.tolist(), _DIGITS, gap=2, line=layout.LINE_WIDTH)
+    values = layout.named_vector(
+        model.layout.names, model.coefficients.tolist(), _DIGITS, gap=2, line=layout.LINE_WIDTH
+    )
     return f"{call_text(model)}\nCoefficients:\n{values}\n"
 
 
@@ -58,7 +62,7 @@ def summary_text(summary: Summary) -> str:
         coefficients_text(model.layout.names, summary.table),
     ]
     blocks += ["", *_figure_lines(summary), ""]
-    if found := notes(summary):
+    if found := notes(model):
         blocks += ["Notes:", *(layout.paragraph(note, "- ", "  ") for note in found), ""]
     return "\n".join(blocks)
 
@@ -125,9 +129,15 @@ def _figure_lines(summary: Summary) -> list[str]:
     return lines
 
 
-def notes(summary: Summary) -> list[str]:
+def figures_and_notes(model: Model) -> tuple[dict[str, Any], list[str]]:
+    """For formats other than R's text: the model's figures, and notes that also count the dropped rows."""
+    dropped = model.counts.selected - model.counts.complete
+    counted = [f"Rows dropped for missing values: {dropped:,}."] * bool(dropped)
+    return model_figures(model) | {"dropped": dropped}, counted + notes(model)
+
+
+def notes(model: Model) -> list[str]:
     """What a reader needs to know that R's text does not say."""
-    model = summary.model
     formula, counts = model.layout.formula, model.counts
     treated = dict.fromkeys(
         part.variable for term in model.layout.terms for part in term.parts if part.style == "treatment"
@@ -161,11 +171,11 @@ def notes(summary: Summary) -> list[str]:
         found.append(
             f"The terms were chosen by stepwise {model.chosen_by}. The p-values and intervals ignore that selection, so they look better than they are."
         )
-    return [*found, *_error_notes(summary), *model.file_notes]
+    return [*found, *_error_notes(model), *model.file_notes]
 
 
-def _error_notes(summary: Summary) -> list[str]:
-    model, found = summary.model, summary.uncertainty
+def _error_notes(model: Model) -> list[str]:
+    found = uncertainty(model)
     if model.loss_fit is not None:
         from abline.model.losses import BOOTSTRAP_REPLICATES
 
@@ -178,6 +188,6 @@ def _error_notes(summary: Summary) -> list[str]:
     lines = [
         f"Standard errors are clustered by {cluster} (CR1, {found.clusters:,} clusters), with t on {found.df:,} degrees of freedom."
     ]
-    if summary.figures["df"] > found.df:
+    if model.rank - model.layout.formula.intercept > found.df:
         lines.append("There are too few clusters for an F test of all terms.")
     return lines

@@ -69,7 +69,7 @@ def _format(path: Path) -> str:
         head = file.read(64)
     if not head:
         raise AblineError(f"{path.name} is empty.")
-    if head.startswith(b"PAR1") and not head[4:].isascii() or head.startswith(b"PAR1\x15"):
+    if (head.startswith(b"PAR1") and not head[4:].isascii()) or head.startswith(b"PAR1\x15"):
         return "parquet"
     if head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
         return "arrow" if head.startswith(b"ARROW1") else "arrow stream"

@@ -81,11 +81,11 @@ class Reading:
         elif self.kind == "number":
             number = typed_number(text)
             if (
-                number is not None
-                and number.unit == self.unit
-                or number
+                (number is not None
+                and number.unit == self.unit)
+                or (number
                 and not number.unit
-                and _is_currency(self.unit)
+                and _is_currency(self.unit))
             ):
                 assert number is not None
                 value = number.with_comma if self.decimal == "," else number.with_point
