@@ -1,6 +1,7 @@
 """The functions of the formula language that make or choose among categories."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -85,7 +86,7 @@ def _cut(call: Call) -> Value:
         ends = [f"{end + 0.0:.{digits}g}".replace("-inf", "-Inf").replace("inf", " Inf") for end in breaks]
         if len(set(ends)) == len(ends):
             break
-    names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in zip(ends, ends[1:], strict=False)]
+    names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]
     if lowest:
         names[0 if right else -1] = f"[{names[0 if right else -1][1:-1]}]"
     factor = Factor(codes, np.array(names, dtype=object), True, bool(call.setting("ordered_result", False)))

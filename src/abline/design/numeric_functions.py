@@ -40,7 +40,12 @@ def _log(call: Call) -> Value:
 
 
 def _round(call: Call) -> Value:
-    return Numeric(np.asarray(np.round(call.numbers(), int(np.clip(call.setting("digits", 0), -300, 300)))))
+    """The nearer of the two candidates as doubles, and the even one in a tie, so that 0.15 becomes 0.1 as in R."""
+    x, scale = call.numbers(), 10.0 ** np.clip(np.round(call.setting("digits", 0)), -300, 300)
+    steps = np.floor(x * scale)
+    below, above = steps / scale, np.ceil(x * scale) / scale
+    down = (x - below < above - x) | ((x - below == above - x) & (steps % 2 == 0))
+    return Numeric(np.where(np.abs(steps) < 2**53, np.where(down, below, above), x))
 
 
 def _parallel(propagating: Any, skipping: Any) -> Function:

@@ -5,6 +5,7 @@ terms come first.
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -146,7 +147,7 @@ def anova(*fits: "Fit") -> Anova:
         return term_table(models[0], 1)
     for model in models:
         _require_classical(model, "An analysis of variance")
-    for first, second in zip(models, models[1:], strict=False):
+    for first, second in pairwise(models):
         _require_same_rows(first, second)
         _require_nested(*sorted((first, second), key=lambda model: int(model.rank)))
     left, residual = np.array([(model.df_residual, model.solution.residual_squares) for model in models]).T

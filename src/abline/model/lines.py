@@ -138,7 +138,9 @@ def _merged_bins(first: Array, second: Array) -> Array:
 
 def bin_columns(bins: Array, step: float) -> dict[str, Array]:
     """`x mean n`, for the centres that span the data."""
-    steps, counts, sums = bins[:3, (bins[0] >= np.floor(bins[3] / step)) & (bins[0] <= np.ceil(bins[4] / step))]
+    steps, counts, sums = bins[
+        :3, (bins[0] >= np.floor(bins[3] / step + 0.5)) & (bins[0] <= np.floor(bins[4] / step + 0.5))
+    ]
     return {"x": _centres(steps, step), "mean": sums / counts, "n": counts.astype(np.int64)}
 
 

@@ -69,6 +69,6 @@ class Coefficients(Printed, Mapping[str, float]):
         return np.array(self._values, dtype=dtype)
 
     def __str__(self) -> str:
-        from abline.present.layout import named_vector
+        from abline.present.layout import LINE_WIDTH, named_vector
 
-        return named_vector(self._names, self._values.tolist(), digits=7)
+        return named_vector(self._names, self._values.tolist(), digits=7, line=LINE_WIDTH)

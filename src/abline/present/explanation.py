@@ -83,7 +83,7 @@ def _centre(explanation: Explanation) -> str:
     return "average" if method.loss == "squared" else "fitted"
 
 
-def _interval(values: list[float], explanation: Explanation, unit: str = "") -> str:
+def _interval(values: list[float], explanation: Explanation, unit: str = "", of: str = "") -> str:
     _, low, high = values
     if not low < high:
         return " (there is no residual variation to give an interval)"
@@ -93,7 +93,7 @@ def _interval(values: list[float], explanation: Explanation, unit: str = "") -> 
         if math.isfinite(high - low)
         else 3
     )
-    return f" ({percent(explanation.level)} interval {prose_number(low, digits)}{unit} to {prose_number(high, digits)}{unit})"
+    return f" ({percent(explanation.level)} interval {of}{prose_number(low, digits)}{unit} to {prose_number(high, digits)}{unit})"
 
 
 def _evidence(meaning: Meaning, of_what: str) -> str:
@@ -154,7 +154,7 @@ def _comparison(meaning: Meaning, piece: Piece, where: str, explanation: Explana
     }[piece.role]
     fixed = ", with the other predictors held fixed" * meaning.others_fixed
     caveat = " Because of the interaction, it is different elsewhere." * bool(meaning.given)
-    return f"{lead}{where}{fixed}{_interval(values, explanation, unit)}.{_evidence(meaning, 'a difference')}{caveat}"
+    return f"{lead}{where}{fixed}{_interval(values, explanation, unit, 'for the difference: ')}.{_evidence(meaning, 'a difference')}{caveat}"
 
 
 def _extrapolation(meaning: Meaning, explanation: Explanation) -> str:

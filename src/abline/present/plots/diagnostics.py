@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -9,6 +10,7 @@ from abline.errors import listed
 from abline.model.diagnostics import Diagnostics, Scatter
 from abline.present.plots import style
 
+_LABEL_HEIGHT = 0.055
 _STANDARDISED = "Standardised residuals"
 
 
@@ -27,7 +29,7 @@ def plot_diagnostics(found: Diagnostics, ax: Any) -> Figure:
     for one in (axes[0], axes[3]):
         one.axhline(0, color=style.GREY, linewidth=0.8, linestyle=":")
     _draw_contours(axes[3], found)
-    style.thinning_note(figure, found.stride)
+    style.thinning_note(axes[0], found.stride)
     return figure
 
 
@@ -35,21 +37,18 @@ def _draw(axes: Axes, scatter: Scatter) -> None:
     style.points(axes, scatter.x, scatter.y)
     if scatter.line is not None:
         axes.plot(*scatter.line, color=style.COLOURS[1], linewidth=1.6, zorder=4, gid="line")
-    middle = (scatter.x.min() + scatter.x.max()) / 2
-    for rank, (x, y, row) in enumerate(scatter.labelled):
+    (left, width), (bottom, height) = ((values.min(), np.ptp(values) or 1.0) for values in (scatter.x, scatter.y))
+    ceiling = np.inf
+    for x, y, row in sorted(scatter.labelled, key=lambda point: -point[1]):
+        # The worst rows are often side by side, so each label goes below the one before.
+        ceiling = min((y - bottom) / height, ceiling - _LABEL_HEIGHT)
+        side = -1 if x > left + width / 2 else 1
         axes.plot(x, y, "o", color=style.COLOURS[0], markersize=4, zorder=5)
-        # Staggered, since the worst rows are often side by side.
-        side, lift = -1 if x > middle else 1, (3, -4, -10)[rank]
+        spot = (x + side * 0.025 * width, bottom + ceiling * height)
         axes.annotate(
-            str(row),
-            (x, y),
-            (5 * side, lift),
-            textcoords="offset points",
-            ha="left" if side > 0 else "right",
-            fontsize=8,
-            color=style.COLOURS[0],
+            str(row), (x, y), spot, ha="left" if side > 0 else "right", va="center", fontsize=8, color=style.COLOURS[0]
         )
-    axes.margins(0.06)
+    axes.margins(0.06, 0.1)
 
 
 def _draw_contours(axes: Axes, found: Diagnostics) -> None:
@@ -62,7 +61,7 @@ def _draw_contours(axes: Axes, found: Diagnostics) -> None:
                 leverages, sign * residuals, dashes, color=style.GREY, linewidth=0.9
             )[0]
     if entries:
-        axes.legend(list(entries.values()), list(entries), frameon=False, fontsize=8, loc="lower left")
+        axes.legend(list(entries.values()), list(entries), frameon=False, fontsize=8, loc="lower right")
     if found.full_leverage:
         axes.set_title(
             f"leverage 1: row {listed(found.full_leverage, 2)}", loc="right", fontsize=8, color=style.COLOURS[1]

@@ -35,7 +35,7 @@ def plot_picture(picture: Picture, ax: Any) -> Figure:
             one.sharey(axes[0])
         axes[0].autoscale(axis="y")
     style.legend(figure, axes, entries, ax is None, picture.legend_title)
-    style.thinning_note(figure, picture.stride)
+    style.thinning_note(axes[0], picture.stride)
     return figure
 
 
@@ -106,9 +106,9 @@ def _draw(axes: Axes, panel: Panel, picture: Picture, series: list[str] | None =
         some = slice(None, None, 1 + len(x) // _MOST_SEGMENTS)
         segments = np.array([[x[some], panel.fitted[some]], [x[some], panel.y[some]]]).transpose(2, 0, 1)
         axes.add_collection(
-            LineCollection(list(segments), colors=COLOURS[1], linewidths=0.8, alpha=0.7, zorder=1.8, gid="residuals")
+            LineCollection(list(segments), colors=GREY, linewidths=0.8, alpha=0.7, zorder=1.8, gid="residuals")
         )
-        entries["Residuals"] = Line2D([], [], color=COLOURS[1], linewidth=0.8)
+        entries["Residuals"] = Line2D([], [], color=GREY, linewidth=0.8)
     if panel.bins is not None:
         entries["Binned means"] = binned_means_line(axes, placed(panel.bins["x"]), panel.bins["mean"])
     _draw_marks(axes, [(mark, placed(mark.x)) for mark in panel.marks])

@@ -99,8 +99,14 @@ def legend(
     handles, blanks = list(entries.values()), ["-"] * len(entries)
     if not entries:
         return
-    if own_figure and len(axes) > 1:
-        made = figure.legend(handles, blanks, loc="outside lower center", ncols=min(4, len(entries)), **options)
+    if own_figure and (len(axes) > 1 or "Fitted mean" in entries):
+        made = figure.legend(
+            handles,
+            blanks,
+            loc="outside lower center",
+            ncols=min(len(entries), 4 if sum(map(len, entries)) < 70 else 3),
+            **options,
+        )
     elif own_figure and len(entries) > 5:
         made = axes[0].legend(handles, blanks, loc="upper left", bbox_to_anchor=(1.01, 1), alignment="left", **options)
     else:
@@ -136,7 +142,15 @@ def points(axes: Axes, x: Array, y: Array, colour: str = GREY, total: int | None
     mesh.sticky_edges.y.clear()
 
 
-def thinning_note(figure: Figure, stride: int) -> None:
+def thinning_note(axes: Axes, stride: int) -> None:
     """Says so if only some rows are drawn."""
     if stride > 1:
-        figure.text(0.995, 0.005, f"One row in {stride:,} is drawn", ha="right", va="bottom", fontsize=8, color=GREY)
+        axes.annotate(
+            f"One row in {stride:,} is drawn",
+            (0.99, 0.01),
+            xycoords="axes fraction",
+            ha="right",
+            va="bottom",
+            fontsize=8,
+            color=GREY,
+        )

@@ -80,12 +80,8 @@ class Reading:
             value = LOGICALS.get(text.lower())
         elif self.kind == "number":
             number = typed_number(text)
-            if (
-                (number is not None
-                and number.unit == self.unit)
-                or (number
-                and not number.unit
-                and _is_currency(self.unit))
+            if (number is not None and number.unit == self.unit) or (
+                number and not number.unit and _is_currency(self.unit)
             ):
                 assert number is not None
                 value = number.with_comma if self.decimal == "," else number.with_point
