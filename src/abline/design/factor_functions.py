@@ -102,7 +102,7 @@ def _ifelse(call: Call) -> Value:
         return Numeric(chosen, "logical" if yes.unit == no.unit == "logical" else "number")
     first, second = text_levels(yes, call.argument("yes").text), text_levels(no, call.argument("no").text)
     both = levels.merged(first.levels, second.levels)
-    codes = np.where(test != 0, first.codes, second.lookup(levels.positions(second.levels, both), -1))
+    codes = np.where(test != 0, first.codes.astype(np.intp), second.lookup(levels.positions(second.levels, both), -1))
     if not codes.ndim:
         raise call.error("the test must use a column.")
     return Factor(np.where(np.isnan(test), -1, codes), both)

@@ -50,7 +50,8 @@ def distinct(column: Column) -> Factor:
     """Codes for a column's different values, which stay as they are."""
     if isinstance(column, Factor):
         return column
-    missing, values = column.missing(), column.stored
+    values = column.stored
+    missing = column.missing() if values.dtype.kind == "f" or column.absent is not None else np.zeros(0, bool)
     present = values[~missing] if missing.any() else values
     levels, found = _distinct_numbers(present.view(np.uint8) if present.dtype == bool else present)
     if len(present) == len(values):
@@ -69,7 +70,9 @@ def _distinct_numbers(values: Array) -> tuple[Array, Array]:
         if values.dtype.kind != "f" or np.array_equal(whole, values):
             # Counting beats sorting when the values are whole and close together.
             grid = np.arange(int(low), int(high) + 1).astype(values.dtype)
-            used = without_unused(Factor(whole - int(low) if low else whole, grid))
+            used = without_unused(
+                Factor(np.subtract(whole, int(low), out=np.empty(len(whole), np.int32), casting="unsafe"), grid)
+            )
             return used.levels, used.codes
     levels, codes = np.unique(values, return_inverse=True)
     return levels, codes
@@ -78,7 +81,10 @@ def _distinct_numbers(values: Array) -> tuple[Array, Array]:
 def without_unused(factor: Factor, keep: Array | None = None) -> Factor:
     """Drops the levels that no kept row has."""
     used = np.zeros(len(factor.levels) + 1, bool)
-    used[factor.codes if keep is None else factor.codes[keep]] = True
+    # A few rows usually show every level.
+    for rows in (slice(30 * len(used)), slice(30 * len(used), None)):
+        if not used[:-1].all():
+            used[factor.codes[rows] if keep is None else factor.codes[rows][keep[rows]]] = True
     used = used[:-1]
     if used.all():
         return factor
@@ -122,6 +128,12 @@ def crossed(columns: list[Column]) -> Factor:
 def positions(levels: Array, within: Array) -> Array:
     """Where each level is among others, or -1. Numbers match texts by their labels."""
     if levels.dtype != object and within.dtype != object and len(within):
+        if levels.dtype.kind == within.dtype.kind == "i" and (
+            span := int(within.max()) - int(low := within.min())
+        ) < 4 * len(within):
+            table = np.full(span + 3, -1)
+            table[within.astype(np.int64) - low + 1] = np.arange(len(within))
+            return table.take(levels.astype(np.int64) - low + 1, mode="clip")
         order = np.argsort(within, kind="stable")
         found = order[np.minimum(np.searchsorted(within[order], levels), len(within) - 1)]
         return np.where(within[found] == levels, found, -1)
@@ -179,7 +191,9 @@ class Order:
 
     def argsort(self, levels: Array) -> Array:
         """The positions of the levels, in their final order."""
-        if self.declared is not None:
+        if levels is self.declared:
+            order = np.arange(len(levels))
+        elif self.declared is not None:
             order = np.argsort(positions(levels, self.declared), kind="stable")
         elif levels.dtype == object:
             keys = [dictionary_key(level) for level in levels.tolist()]

@@ -137,10 +137,16 @@ def _poly(call: Call) -> Value:
         x = x - call.learned("moments")[2]
         learned = call.learned("polynomial", degree)
         centres, norms = learned[:degree], learned[degree:]
-        polynomials = [np.array(1.0), x - centres[0]]
-        for k in range(1, degree):
-            polynomials.append((x - centres[k]) * polynomials[k] - norms[k] / norms[k - 1] * polynomials[k - 1])
-        columns = [polynomial / np.sqrt(norm) for polynomial, norm in zip(polynomials[1:], norms[1:], strict=True)]
+        # Scaled as it goes, with few temporaries: Qₖ₊₁ = ((x - aₖ) Qₖ - √(nₖ / nₖ₋₁) Qₖ₋₁) / √(nₖ₊₁ / nₖ).
+        columns = [np.asarray(norms[0] ** -0.5)]
+        for k in range(degree):
+            column = x - centres[k]
+            column *= columns[k]
+            if k:
+                column -= np.sqrt(norms[k] / norms[k - 1]) * columns[k - 1]
+            column *= np.sqrt(norms[k] / norms[k + 1])
+            columns.append(column)
+        del columns[0]
     if not x.ndim:
         raise call.error(f"{call.argument().text} must be a column.")
     return Matrix(columns) if degree > 1 else Numeric(columns[0])

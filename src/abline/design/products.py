@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache, reduce
-from itertools import product
+from functools import lru_cache
+from itertools import islice, product
+from typing import Any
 
 import numpy as np
 
@@ -47,14 +48,15 @@ class Products:
 
     def columns(self, rows: Rows) -> list[Array]:
         """Columns 1 and up. One whose variables are not in `rows` is left empty."""
-        columns = []
-        for pairs in list(self.index)[1:]:
-            parts = []
-            for variable, k in pairs:
-                value = rows.variables.get(variable)
-                parts.append(value.columns[k] if isinstance(value, Matrix) else value)
-            arrays = [part for part in parts if isinstance(part, np.ndarray)]
-            columns.append(reduce(np.multiply, arrays) if len(arrays) == len(parts) else np.empty(0))
+        columns, variables = [], rows.variables
+        for pairs in islice(self.index, 1, None):
+            parts: list[Any] = [
+                value.columns[k] if isinstance(value := variables.get(key), Matrix) else value for key, k in pairs
+            ]
+            column = parts[0]
+            for part in parts[1:]:
+                column = None if column is None or part is None else np.multiply(column, part, dtype=np.float64)
+            columns.append(np.empty(0) if column is None else column)
         if rows.offset is not None and 0 in rows.variables:
             columns[0] = columns[0] - rows.offset
         return columns
@@ -66,7 +68,8 @@ def products_for(formula: Formula, widths: Widths) -> Products:
     index: dict[Product, int] = {(): 0, _RESPONSE: 1}
     families: dict[tuple[int, ...], dict[int, None]] = {(): {0: None, 1: None}}
     for term in formula.terms:
-        family = families.setdefault(tuple(variable for variable in term if not widths[variable]), {})
+        # Every family has the ones, whose sums show which levels have rows.
+        family = families.setdefault(tuple(variable for variable in term if not widths[variable]), {0: None})
         family.update((index.setdefault(pairs, len(index)), None) for pairs in term_products(term, widths))
         if len(index) > limits.COEFFICIENTS + 2:
             raise AblineError(f"The model has more than {limits.COEFFICIENTS:,} coefficients, which is the limit.")

@@ -15,7 +15,7 @@ from abline.formula.syntax import Node
 from abline.formula.terms import Formula
 
 Variable = Array | Factor | Matrix
-_GLANCE_ROWS = 512
+_GLANCE_ROWS = 256
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -86,11 +86,15 @@ class Recipe:
         """The columns that say which group a row is in."""
         return self.only[0] if self.only else self.by
 
+    @property
+    def idle(self) -> list[Node]:
+        """Variables that are in no term, as in `. - x`. As in R, a row must still have them."""
+        used = {0, *self.formula.offsets, *self.formula.predictors}
+        return [node for index, node in enumerate(self.formula.variables) if index not in used]
+
     def text_columns(self) -> frozenset[str]:
         """The columns that need not be numbers, so that a file's text is taken as it stands."""
-        used = {0, *self.formula.offsets, *self.formula.predictors}
-        idle = [node for index, node in enumerate(self.formula.variables) if index not in used]
-        keys = (node.word for node in (*idle, self.cluster) if node is not None and node.kind == "name")
+        keys = (node.word for node in (*self.idle, self.cluster) if node is not None and node.kind == "name")
         return frozenset({*names_taken_as_text(self.expressions), *keys, *self.keys})
 
     def scope(self, batch: Batch) -> tuple[Scope, Factor | None]:
@@ -107,10 +111,13 @@ class Recipe:
         groups = levels.crossed([batch.columns[name] for name in self.only[0]])
         return groups.lookup(levels.positions(groups.levels, self.only[1]) == 0, False)
 
-    def rows(self, batch: Batch, *, trusting: bool = False) -> Rows:
-        """The rows for fitting. If `trusting`, numbers that begin well are left for the sums to reveal."""
+    def rows(self, batch: Batch, *, trusting: bool = False, as_stored: bool = False) -> Rows:
+        """The rows for fitting. If `trusting`, numbers that begin well are left for the sums to reveal.
+
+        If `as_stored`, a plain column keeps its own type in place of float64.
+        """
         formula, (scope, groups) = self.formula, self.scope(batch)
-        rows = self._evaluated(batch, scope, groups, range(len(formula.variables)))
+        rows = self._evaluated(batch, scope, groups, range(len(formula.variables)), as_stored)
         made = [(formula.variables[index], value) for index, value in rows.variables.items()]
         if self.weights is not None:
             rows.weights = _numeric_column(evaluate(self.weights, scope), self.weights, batch.size)
@@ -123,12 +130,17 @@ class Recipe:
         if self.only is not None:
             rows.selected = _both(rows.selected, self.members(batch))
         rows.keep = _both(rows.keep, rows.selected)
-        if trusting and len(formula.predictors) + len(formula.offsets) + 1 == len(formula.variables):
-            numeric = [part for _, value in made if not isinstance(value, Factor) for part in _parts(value)]
-            rows.checked = rows.weights is not None or not np.isfinite([part[:_GLANCE_ROWS] for part in numeric]).all()
-        _drop_missing(rows, made if rows.checked else [pair for pair in made if isinstance(pair[1], Factor)])
-        if rows.weights is not None and self.weights is not None and (negative := rows.blanked(rows.weights) < 0).any():
-            row = int(negative.argmax())
+        if trusting:
+            numeric = [
+                part[:_GLANCE_ROWS] for _, value in made if not isinstance(value, Factor) for part in _parts(value)
+            ]
+            rows.checked = not np.isfinite(numeric).all() or (
+                rows.weights is not None and not rows.weights.min(initial=1) > 0
+            )
+        idle = [] if rows.checked else self.idle
+        _drop_missing(rows, [pair for pair in made if rows.checked or isinstance(pair[1], Factor) or pair[0] in idle])
+        if rows.checked and rows.weights is not None and self.weights and (rows.kept(rows.weights) < 0).any():
+            row = int((rows.blanked(rows.weights) < 0).argmax())
             raise AblineError(
                 f"Weights cannot be negative, but {self.weights.text} is {rows.weights[row]:g} in {batch.place(row)}."
             )
@@ -141,12 +153,23 @@ class Recipe:
         _drop_missing(rows, [(self.formula.variables[index], value) for index, value in rows.variables.items()])
         return rows
 
-    def _evaluated(self, batch: Batch, scope: Scope, groups: Factor | None, variables: Iterable[int]) -> Rows:
+    def _evaluated(
+        self, batch: Batch, scope: Scope, groups: Factor | None, variables: Iterable[int], as_stored: bool = False
+    ) -> Rows:
         rows = Rows(batch, {}, groups=groups)
         for index in variables:
             node = self.formula.variables[index]
             value = evaluate(node, scope)
-            if index == 0 or index in self.formula.offsets:
+            if (
+                as_stored
+                and node.kind == "name"
+                and isinstance(value, Numeric)
+                and value.unit == "number"
+                and value.absent is None
+                and value.stored.ndim
+            ):
+                rows.variables[index] = value.stored
+            elif index == 0 or index in self.formula.offsets:
                 rows.variables[index] = values = _numeric_column(value, node, batch.size)
                 if index:
                     rows.offset = values if rows.offset is None else rows.offset + values
@@ -209,31 +232,36 @@ def _parts(value: Array | Matrix) -> list[Array]:
 
 def _drop_missing(rows: Rows, made: list[tuple[Node, Variable]]) -> None:
     """Narrows `keep` to the complete rows. An infinity, or a NaN that a transform made, is an error."""
-    suspects = []
+    suspects, all_finite = [], None
     for node, value in made:
         if isinstance(value, Factor):
-            if len(value.codes) and value.codes.min() < 0:
+            if value.codes.dtype.kind == "i" and value.codes.min(initial=0) < 0:
                 rows.keep = _both(rows.keep, value.codes >= 0)
             continue
         for part in _parts(value):
-            finite = np.isfinite(part)
-            if not finite.all():
-                missing = np.isnan(part)
-                if node.kind != "name" and not may_make_missing(node):
-                    inputs = [rows.batch.columns[name] for name in node.names() if name in rows.batch.columns]
-                    missing &= np.any([column.missing() for column in inputs], axis=0)
-                rows.keep = _both(rows.keep, ~missing)
-                suspects.append((node, part, finite))
-    for node, part, finite in suspects:
-        assert rows.keep is not None
-        require_finite(node, part, rows.keep & ~finite, rows.batch)
+            if np.count_nonzero(finite := np.isfinite(part)) < len(finite):
+                suspects.append((node, part))
+                all_finite = _both(all_finite, finite)
+    if all_finite is None:
+        return
+    # Only the rows at fault are looked at again. Each must have a missing value to excuse it.
+    places = np.flatnonzero(~all_finite if rows.keep is None else rows.keep & ~all_finite)
+    for node, part in suspects:
+        missing = np.isnan(part[places])
+        if node.kind != "name" and not may_make_missing(node):
+            inputs = [rows.batch.columns[name] for name in node.names() if name in rows.batch.columns]
+            missing &= np.any([column.take(places).missing() for column in inputs], axis=0)
+        places = places[~missing]
+    for node, part in suspects:
+        require_finite(node, part, places[~np.isfinite(part[places])], rows.batch)
+    rows.keep = _both(rows.keep, all_finite)
 
 
 def require_finite(node: Node, values: Array, invalid: Array, batch: Batch) -> None:
-    """Refuses the first `invalid` value of an expression, if there is one."""
-    if not invalid.any():
+    """Refuses an expression's value in the first of the `invalid` rows, if there are any."""
+    if not len(invalid):
         return
-    row = int(invalid.argmax())
+    row = int(invalid[0])
     inputs = {name: batch.columns.get(name) for name in node.names() if name != node.word}
     shown = [f"{name} is {column.values[row]:g}" for name, column in inputs.items() if isinstance(column, Numeric)]
     found = "not a number (NaN)" if np.isnan(values[row]) else f"infinite ({values[row]})"

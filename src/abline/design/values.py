@@ -27,6 +27,10 @@ def power(base: Array, exponent: Array) -> Array:
     """base^exponent. A missing value stays missing, even to the power 0."""
     if exponent.ndim == 0 and exponent == 2:
         return base * base
+    if exponent.ndim == 0 and exponent % 1 == 0 and exponent:
+        # The vectorised power function is slow on a negative base.
+        sizes = np.power(np.abs(base), exponent)
+        return np.copysign(sizes, base) if exponent % 2 else sizes
     result = np.power(base, exponent)
     return result if exponent.ndim == 0 and exponent else np.where(np.isnan(base + exponent), np.nan, result)
 

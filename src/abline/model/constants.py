@@ -94,7 +94,7 @@ def _values(request: Request, scope: Scope, groups: Factor | None, batch: Batch)
         values = values - (mean if scope.groups is None else mean[scope.groups])
     present = np.isfinite(values)
     if not present.all():
-        require_finite(request.node, values, np.isinf(values), batch)
+        require_finite(request.node, values, np.flatnonzero(np.isinf(values)), batch)
     if groups is not None:
         present &= groups.codes >= 0
     rows = slice(None) if present.all() else present

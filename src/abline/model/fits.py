@@ -50,7 +50,7 @@ class Fits(Printed, Mapping[Any, Fit]):
     ) -> Any:
         """The keys, then each row's prediction from its own group's model. See `Fit.predict`."""
         model = self._groups.model
-        light = replace(self._groups, model=replace(model, data=None, memo={}))
+        light = replace(self._groups, model=model.detached())
         compute = partial(predict_by_group, light, prediction.predictor(model, interval, level))
         return prediction.predictions(model, newdata, compute, output)
 

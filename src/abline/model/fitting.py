@@ -24,6 +24,8 @@ TOLERANCE, _SMALL_TOLERANCE = 1e-11, 1e-14
 _SMALL_WORK = 60_000
 # Up to here, exact sums cost less than parsing the text.
 _NARROW = 30
+# Each batch makes a table of all its groups, so batches are long.
+_GROUP_BATCH_VALUES = 10_000_000
 
 
 def wanted_for(recipe: Recipe, source: Source, attached: dict[str, Column]) -> Wanted:
@@ -33,7 +35,13 @@ def wanted_for(recipe: Recipe, source: Source, attached: dict[str, Column]) -> W
     computed = sum(2 + 2 * (node.word == "poly") for node in recipe.expressions if node.kind != "name")
     temporaries = computed + sum(len(term) > 1 for term in formula.terms) + (recipe.weights is not None)
     own = tuple(name for name in names if name not in attached)
-    return Wanted(own, recipe.text_columns(), temporaries, attached=attached)
+    return Wanted(
+        own,
+        recipe.text_columns(),
+        temporaries,
+        _GROUP_BATCH_VALUES // (len(names) + 1) if recipe.by else 1,
+        attached=attached,
+    )
 
 
 def tallied(recipe: Recipe, source: Source, wanted: Wanted, exact: bool) -> tuple[Tally, Training]:

@@ -53,7 +53,7 @@ def fit_groups(recipe: Recipe, source: Source, attached: dict[str, Column], meth
     assert found.groups is not None
     design, moments = designed(found)
     counts, noise = counts_of(found, source), noise_of(found)
-    present = {factor: _present(moments, factor) | found.orders[factor].logical for factor in design.levels}
+    present = {factor: (moments.level_weights(factor) > 0) | found.orders[factor].logical for factor in design.levels}
     visible = design.layout.visible(present, len(found.groups))
     solution = _solved(Problem(moments, design.layout, noise, present, visible))
     reasons, refused = _refusals(found, counts, present)
@@ -93,14 +93,6 @@ def _in_level_order(found: Tally, floats_may_be_whole: bool) -> tuple[Tally, dic
         column.unit = unit
         columns[name] = part[sources] if unit == "text" else as_array(column)
     return found.with_groups(found.groups[sources], sources), columns
-
-
-def _present(moments: Moments, factor: int) -> Array:
-    factors, family = next((key, family) for key, family in moments.families if factor in key)
-    ones = moments.plan.places[factors][0, 0] >= 0
-    column = np.array([0 if ones else family[0]])
-    sums = moments.products(factors, column, column).high[0, 0]
-    return np.asarray((sums > 0).any(axis=tuple(axis for axis, other in enumerate(factors) if other != factor)))
 
 
 def _solved(problem: Problem) -> Solution:

@@ -1,7 +1,7 @@
 """Predictions, with the error of the mean and intervals for the mean or for a new observation."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -113,7 +113,7 @@ def predictions(model: Model, newdata: Any, compute: RowFunction[dict[str, Array
     if newdata is None:
         return model.training("predict() without new data").per_row(compute, output=output)
     source, wanted = new_data(model.design, newdata)
-    work = partial(predict_batch, replace(model, data=None, memo={}), compute)
+    work = partial(predict_batch, model.detached(), compute)
     if output is not None:
         return write_frames(source.frames(wanted, work), output)
     if isinstance(source, MappingSource) or hasattr(source, "paths"):

@@ -107,14 +107,15 @@ def _kept_residuals(model: Model, rows: Rows, encoded: Encoded) -> Array:
     return rows.kept(weighted_residuals(model, rows, encoded))
 
 
-def _residual_summary(model: Model) -> ResidualSummary:
+def _weights_vary(model: Model) -> bool:
     # The mean of the logs equals the log of the mean only if all weights are equal.
-    mean_weight = model.moments.tables[()].high[0] / model.counts.complete
-    equal = (
-        model.counts.complete == model.counts.weighted
-        and abs(np.log(mean_weight) - model.counts.log_weight / model.counts.weighted) < 1e-13
-    )
-    weighted = not equal and model.loss_fit is None
+    counts = model.counts
+    gap = np.log(model.moments.tables[()].high[0] / counts.complete) - counts.log_weight / counts.weighted
+    return bool(counts.complete > counts.weighted or abs(gap) > 1e-13)
+
+
+def _residual_summary(model: Model) -> ResidualSummary:
+    weighted = model.design.recipe.weights is not None and model.loss_fit is None and _weights_vary(model)
     if model.df_residual <= 0:
         return ResidualSummary([], [], weighted)
     training = model.training("The summary")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -125,12 +125,13 @@ class Model:
         """The estimates, under the model's loss. Aliased ones are NaN."""
         return (self.loss_fit or self.solution).coefficients
 
-    @property
+    @cached_property
     def rank(self) -> Any:
         """The number of coefficients that are not aliased."""
-        return (self.solution.coefficients == self.solution.coefficients).sum(axis=0)
+        aliased = np.isnan(self.solution.coefficients)
+        return len(aliased) - (int(np.count_nonzero(aliased)) if aliased.ndim == 1 else aliased.sum(axis=0))
 
-    @property
+    @cached_property
     def df_residual(self) -> Any:
         """The residual degrees of freedom."""
         return self.counts.weighted - self.rank
@@ -147,6 +148,10 @@ class Model:
         if self.loss_fit is not None:
             raise AblineError(f"{what} belongs to least squares, and has no meaning with loss={self.method.loss!r}.")
 
+    def detached(self) -> "Model":
+        """The model without its data, light enough to send to a cluster."""
+        return replace(self, data=None, memo={})
+
     def training(self, purpose: str) -> "TrainingRows":
         """The training rows, after checking that they are still the same."""
         if self.data is None:
@@ -154,7 +159,7 @@ class Model:
                 f"{purpose} needs the original data, which a saved or copied model does not hold. Fit it again with lm()."
             )
         self.data.verify()
-        return TrainingRows(replace(self, data=None, memo={}), self.data.source, self.data.wanted)
+        return TrainingRows(self.detached() if self.data.source.remote else self, self.data.source, self.data.wanted)
 
 
 RowFunction = Callable[[Model, Rows, Encoded], Value]
@@ -162,7 +167,7 @@ RowFunction = Callable[[Model, Rows, Encoded], Value]
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """Passes over the training rows. Functions get a model that holds no data, so that they can travel."""
+    """Passes over the training rows."""
 
     model: Model
     source: Source
@@ -171,7 +176,8 @@ class TrainingRows:
     @property
     def wanted(self) -> Wanted:
         """What a per-row pass reads. It makes several columns of its own."""
-        return replace(self.columns, temporaries=self.columns.temporaries + 8)
+        columns = self.columns
+        return Wanted(columns.names, columns.text, columns.temporaries + 8, attached=columns.attached)
 
     def on_batch(self, function: RowFunction[Value]) -> Callable[[Batch], Value]:
         """The function as one of a batch."""

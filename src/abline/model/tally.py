@@ -18,6 +18,7 @@ from abline.moments.moments import Moments, plan_for
 
 # The rows of `Tally.counts`.
 SELECTED, COMPLETE, WEIGHTED, LOG_WEIGHT = range(4)
+_FEW_CELLS = 5000
 
 
 @dataclass(slots=True)
@@ -92,7 +93,12 @@ class Tally:
         if self.products is None or not (self.levels or self.groups is not None):
             return
         sizes, formula = {factor: len(known) for factor, known in self.levels.items()}, self.recipe.formula
-        least = sum(math.prod(sizes[f] - 1 for f in key) * len(family) for key, family in self.products.families) - 2
+        least = (
+            sum(
+                math.prod(sizes[f] - 1 for f in key) * max(1, len(family) - 1) for key, family in self.products.families
+            )
+            - 1
+        )
         require_coefficients(formula, least, sizes)
         pairs = plan_for(self.products.families).pairs
         each = sum(math.prod(sizes[factor] for factor in key) * len(listed) for key, listed in pairs.items())
@@ -127,10 +133,10 @@ def unit_of(column: Column) -> str:
 def tally(recipe: Recipe, exact: bool, batch: Batch) -> Tally:
     """Adds up one batch."""
     with np.errstate(all="ignore"):
-        rows = recipe.rows(batch, trusting=not (batch.whole and batch.size < 20_000) and not recipe.by)
+        rows = recipe.rows(batch, trusting=not (batch.whole and batch.size < 20_000), as_stored=True)
         found = _tally(recipe, rows, exact)
         if not rows.checked and not _is_finite(found.moments):
-            found = _tally(recipe, recipe.rows(batch), exact)
+            found = _tally(recipe, recipe.rows(batch, as_stored=True), exact)
     return found
 
 
@@ -160,10 +166,13 @@ def _tally(recipe: Recipe, rows: Rows, exact: bool) -> Tally:
         return found
     products = found.products = products_for(recipe.formula, tuple(map(width, rows.variables.values())))
     codes = {}
+    # The sums show which levels have rows, unless weights hide some or empty levels would bloat the tables.
+    cells = math.prod(len(value.levels) for value in rows.variables.values() if isinstance(value, Factor))
+    from_sums = cells <= _FEW_CELLS and found.counts[COMPLETE].sum() == found.counts[WEIGHTED].sum() and groups is None
     for variable in products.factors:
         factor = rows.variables[variable]
         assert isinstance(factor, Factor)
-        used = levels.without_unused(factor, keep)
+        used = factor if from_sums else levels.without_unused(factor, keep)
         codes[variable], found.levels[variable], found.orders[variable] = used.codes, used.levels, Order.of(factor)
     found.units = {name: unit_of(column) for name, column in batch.columns.items()}
     singles = (
@@ -178,6 +187,9 @@ def _tally(recipe: Recipe, rows: Rows, exact: bool) -> Tally:
     found.moments = accumulate(
         observations, products.families, exact=exact, whole=batch.whole, centred=recipe.formula.intercept
     )
+    for variable, known in found.levels.items() if from_sums else ():
+        if len(present := np.flatnonzero(found.moments.level_weights(variable))) < len(known):
+            found.levels[variable], found.moments = known[present], found.moments.reindexed(variable, present)
     if rows.checked or _is_finite(found.moments):
         _require_range(recipe, products, found.moments, observations.columns, rows)
     return found
@@ -186,19 +198,31 @@ def _tally(recipe: Recipe, rows: Rows, exact: bool) -> Tally:
 def _counts(rows: Rows, groups: Factor | None) -> Array:
     def total(mask: Array | None, values: Array | None = None) -> Array | float:
         if groups is not None:
-            places = groups.codes if mask is None else np.where(mask, groups.codes, -1)
-            return np.bincount(places + 1, values, len(groups.levels) + 1)[1:]
-        if values is not None:
-            return float(values.sum())
+            if mask is None and rows.keep is None:
+                return np.bincount(groups.codes, values, len(groups.levels))
+            places = np.add(groups.codes, 1, dtype=np.intp)
+            return np.bincount(places if mask is None else places * mask, values, len(groups.levels) + 1)[1:]
         return rows.batch.size if mask is None else int(np.count_nonzero(mask))
 
     selected = total(rows.selected)
     complete = selected if rows.keep is rows.selected else total(rows.keep)
     if rows.weights is None:
         return np.array([selected, complete, complete, 0.0 * complete])
-    positive = rows.weights > 0 if rows.keep is None else (rows.weights > 0) & rows.keep
-    logs = np.log(rows.weights if positive.all() else np.where(positive, rows.weights, 1.0))
-    return np.array([selected, complete, total(positive), total(positive, logs)])
+    positive = (
+        rows.keep if not rows.checked else rows.weights > 0 if rows.keep is None else (rows.weights > 0) & rows.keep
+    )
+    weights = rows.weights if positive is None or positive.all() else np.where(positive, rows.weights, 1.0)
+    logs = total(positive, np.log(weights)) if groups is not None else _sum_of_logs(weights)
+    return np.array([selected, complete, total(positive), logs])
+
+
+def _sum_of_logs(weights: Array) -> float:
+    """Multiplies the weights in sixteens first, because a logarithm costs more than the rest of a row."""
+    split = len(weights) - len(weights) % 16
+    products = weights[:split].reshape((16, -1)).prod(axis=0)
+    if not (1e-19 < weights.min(initial=1) and np.isfinite(products).all()):
+        products = weights[:split]
+    return float(np.log(products).sum() + np.log(weights[split:]).sum())
 
 
 def _require_range(recipe: Recipe, products: Products, moments: Moments, columns: list[Array], rows: Rows) -> None:

@@ -34,7 +34,10 @@ class Uncertainty:
 
 def sigma(model: Model) -> Any:
     """The residual standard error, or NaN without residual degrees of freedom."""
-    return np.sqrt(model.solution.residual_squares / np.where(model.df_residual > 0, model.df_residual, np.nan))
+    df = model.df_residual
+    return (
+        model.solution.residual_squares / (df or np.nan if isinstance(df, int) else np.where(df > 0, df, np.nan))
+    ) ** 0.5
 
 
 def uncertainty(model: Model) -> Uncertainty:
@@ -43,10 +46,7 @@ def uncertainty(model: Model) -> Uncertainty:
 
 
 def _uncertainty(model: Model) -> Uncertainty:
-    exact = model.method.loss == "squared" and not np.all(
-        (model.df_residual > 0) & (model.solution.residual_squares > 0)
-    )
-    if (model.method.se is None and model.loss_fit is None) or exact:
+    if model.loss_fit is None and (model.method.se is None or not np.any(sigma(model) > 0)):
         return Uncertainty(None, model.df_residual, sigma(model) * np.sqrt(model.solution.variances))
     clusters = None
     if model.loss_fit is not None:

@@ -3,6 +3,7 @@
 Code written with these runs unchanged in float64, in the platform's long double, and in 104 bits.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from abline.moments.errorfree import add_pairs, multiply_pairs
 
 # Past this many elements in one step, loading the compiled kernels pays for itself.
 _COMPILED_ELEMENTS = 10_000
+_KERNELS = "abline.moments.kernels"
 _BROADCAST_ELEMENTS = 1_000_000
 
 
@@ -23,7 +25,7 @@ class Extended:
 
     def __init__(self, high: Any, low: Any = None) -> None:
         self.high: Array = high
-        self.low: Array = np.zeros_like(high) if low is None else low
+        self.low: Array = np.zeros(np.shape(high)) if low is None else low
 
     @staticmethod
     def of(values: Any) -> "Extended":
@@ -31,7 +33,7 @@ class Extended:
         if isinstance(values, Extended):
             return values
         values = np.asarray(values)
-        high = values.astype(np.float64)
+        high = values.astype(np.float64, copy=False)
         return Extended(high, (values - high).astype(np.float64) if values.dtype == np.longdouble else None)
 
     @property
@@ -53,15 +55,13 @@ class Extended:
         return Extended(-self.high, -self.low)
 
     def __add__(self, other: Any) -> "Extended":
-        other = Extended.of(other)
-        return Extended(*add_pairs(self.high, self.low, other.high, other.low))
+        return _elementwise(add_pairs, self, Extended.of(other))
 
     def __sub__(self, other: Any) -> "Extended":
         return self + -other
 
     def __mul__(self, other: Any) -> "Extended":
-        other = Extended.of(other)
-        return Extended(*multiply_pairs(self.high, self.low, other.high, other.low))
+        return _elementwise(multiply_pairs, self, Extended.of(other))
 
     def __truediv__(self, other: Any) -> "Extended":
         other = Extended.of(other)
@@ -93,6 +93,17 @@ class Extended:
                 folded[:1] = folded[:1] + rest[-1:]
             rest = folded
         return rest[0]
+
+
+def _elementwise(operation: Any, a: Extended, b: Extended) -> Extended:
+    """Both ways give the same bits, so a kernel may be used just because Numba happens to be loaded."""
+    if (
+        max(a.high.size, b.high.size) > _COMPILED_ELEMENTS
+        and (kernels := sys.modules.get(_KERNELS))
+        and hasattr(kernels, "elementwise")
+    ):
+        return Extended(*kernels.elementwise(operation is multiply_pairs, a.high, a.low, b.high, b.low))
+    return Extended(*operation(a.high, a.low, b.high, b.low))
 
 
 # An Extended or a NumPy array. The two share operators but no base class.

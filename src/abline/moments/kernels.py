@@ -1,15 +1,20 @@
 """The compiled loops. Importing this module loads Numba, so only large jobs do.
 
-Each kernel copies a block of rows into a buffer that stays in the cache, and adds products of its rows to
-double-double sums. Buffer row 0 is the column of ones. Columns arrive as addresses and strides, so that one
-compiled kernel serves any number of them.
+Each kernel copies a block of rows into a buffer that stays in the cache, and adds products of the buffer's rows to
+double-double sums. Buffer row 0 is the column of ones. Columns arrive as addresses, strides and types, so that one
+compiled kernel serves any table.
+
+An exact dot product needs no chain of compensated sums. With σ = 4 ‖a‖ ‖b‖, the coarse part c = (a b + σ) - σ of each
+product lies on a grid so coarse that all of them add without error, in any order. A fused multiply-add gives the
+rest, a b - c, which is 2⁻⁵³ σ at most and can be added plainly (Demmel and Nguyen, 2013).
 """
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import carray, njit, types
+from llvmlite import ir
+from numba import njit, types
 from numba.extending import intrinsic, overload, register_jitable
 
 from abline.columns import Array
@@ -18,42 +23,69 @@ from abline.moments.errorfree import add_pairs, multiply_pairs, two_product, two
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 BLOCK = 512
-_LANES = 64
 _TILE = 4
+# Doubles in a cache line. Buffer rows are one line longer than a block, so that they fall in different cache sets.
+_LINE = 8
+_RENORMALISE_ROWS = 4096
+_AHEAD = 12
+_TYPES = [np.dtype(kind) for kind in (np.float64, np.float32, np.int64, np.int32)]
 
 
-def _compiled(**options: Any) -> Callable[[Function], Function]:
-    def compile_lazily(function: Function) -> Function:
-        settings = {"nogil": True, "error_model": "numpy", **options}
-        try:
-            return cast(Function, njit(cache=True, **settings)(function))
-        except RuntimeError:
-            # Neither the package nor the user's cache folder can be written.
-            return cast(Function, njit(**settings)(function))
-
-    return compile_lazily
+def _compiled(function: Function) -> Function:
+    settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return cast(Function, njit(cache=True, **settings)(function))
+    except RuntimeError:
+        # Neither the package nor the user's cache folder can be written.
+        return cast(Function, njit(**settings)(function))
 
 
 def _fused_multiply_add(_context: Any, a: Any, b: Any, c: Any) -> Any:
     return types.float64(a, b, c), lambda _context, builder, _signature, values: builder.fma(*values)
 
 
-def _pointer_to_doubles(_context: Any, address: Any) -> Any:
-    pointer = types.CPointer(types.float64)
-    return pointer(address), lambda context, builder, _, values: builder.inttoptr(
-        values[0], context.get_value_type(pointer)
+def _add_in_any_order(_context: Any, a: Any, b: Any) -> Any:
+    """The one liberty that lets a sum vectorise. `fastmath` would take it with the compensated arithmetic too."""
+    return types.float64(a, b), lambda _context, builder, _, values: builder.fadd(
+        *values, flags=("reassoc", "contract")
+    )
+
+
+def _multiply_fusably(_context: Any, a: Any, b: Any) -> Any:
+    return types.float64(a, b), lambda _context, builder, _, values: builder.fmul(*values, flags=("contract",))
+
+
+def _prefetch_line(_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        pointer = builder.inttoptr(values[0], context.get_value_type(types.voidptr))
+        # For reading, into the second-level cache, as data.
+        arguments = [pointer, *(context.get_constant(types.int32, flag) for flag in (0, 2, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind), arguments)
+
+    return types.void(address), generate
+
+
+def _pointer_to(_context: Any, kind: Any, address: Any) -> Any:
+    pointer = types.CPointer(kind.instance_type)
+    return pointer(kind, address), lambda context, builder, _, values: builder.inttoptr(
+        values[1], context.get_value_type(pointer)
     )
 
 
 _fma: Any = intrinsic(_fused_multiply_add)
-_pointer: Any = intrinsic(_pointer_to_doubles)
+_add: Any = intrinsic(_add_in_any_order)
+_times: Any = intrinsic(_multiply_fusably)
+_prefetch: Any = intrinsic(_prefetch_line)
+_pointer: Any = intrinsic(_pointer_to)
+_inlined = cast(Callable[[Function], Function], register_jitable(forceinline=True))
 overload(two_product)(lambda a, b: lambda a, b: (a * b, _fma(a, b, -(a * b))))
 for _function in (two_sum, add_pairs, multiply_pairs):
     register_jitable(_function)
 
 
-@_compiled()
-def _load(columns: Array, shifts: Array, keep: Array, start: int, count: int, block: Array) -> None:
+@_compiled
+def load(columns: Array, shifts: Array, keep: Array, start: int, count: int, block: Array) -> None:
     """Fills the buffer with shifted values, and with zeros for rows that are left out or past the end."""
     for column in range(len(columns) + 1):
         target = block[column]
@@ -61,41 +93,65 @@ def _load(columns: Array, shifts: Array, keep: Array, start: int, count: int, bl
             for row in range(count):
                 target[row] = 1.0
         else:
-            address, stride, shift = columns[column - 1, 0], columns[column - 1, 1], shifts[column]
-            values = carray(_pointer(address + 8 * stride * start), 1)
-            if stride == 1:
+            stride, kind, shift = columns[column - 1, 1], columns[column - 1, 2], shifts[column]
+            address = columns[column - 1, 0] + stride * start
+            if stride == 8 and kind == 0:
                 for row in range(count):
-                    target[row] = values[row] - shift
+                    target[row] = _pointer(np.float64, address)[row] - shift
+            elif kind == 0:
+                for row in range(count):
+                    target[row] = _pointer(np.float64, address + stride * row)[0] - shift
+            elif kind == 1:
+                for row in range(count):
+                    target[row] = np.float64(_pointer(np.float32, address)[row]) - shift
+            elif kind == 2:
+                for row in range(count):
+                    target[row] = _pointer(np.int64, address)[row] - shift
             else:
                 for row in range(count):
-                    target[row] = values[np.uintp(row * stride)] - shift
+                    target[row] = _pointer(np.int32, address)[row] - shift
         if len(keep):
             kept = keep[start:]
             for row in range(count):
                 target[row] = target[row] if kept[row] else 0.0
-        for row in range(count, BLOCK):
+        for row in range(count, len(target)):
             target[row] = 0.0
 
 
-@_compiled(fastmath={"reassoc", "contract"})
+@_inlined
+def _read_ahead(columns: Array, start: int, step: int, steps: int) -> None:
+    """Asks for one part in `steps` of the next block, so that memory works while the arithmetic does."""
+    lines = BLOCK // _LINE
+    each = len(columns) * lines // steps + 1
+    for line in range(step * each, min((step + 1) * each, len(columns) * lines)):
+        column, row = np.uintp(line) // np.uintp(lines), np.uintp(line) % np.uintp(lines) * np.uintp(_LINE)
+        _prefetch(columns[column, 0] + columns[column, 1] * (start + BLOCK + np.intp(row)))
+
+
+@_inlined
 def _tile(left: Array, right: Array, i: int, j: int, sums: Array) -> None:
     """Eight dot products at once, so that each value loaded is used more than once."""
     s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
-    a0, a1, b0, b1, b2, b3 = left[i], left[i + 1], right[j], right[j + 1], right[j + 2], right[j + 3]
     for row in range(BLOCK):
-        s00 += a0[row] * b0[row]
-        s01 += a0[row] * b1[row]
-        s02 += a0[row] * b2[row]
-        s03 += a0[row] * b3[row]
-        s10 += a1[row] * b0[row]
-        s11 += a1[row] * b1[row]
-        s12 += a1[row] * b2[row]
-        s13 += a1[row] * b3[row]
+        a0, a1 = left[i, row], left[i + 1, row]
+        b0, b1, b2, b3 = right[j, row], right[j + 1, row], right[j + 2, row], right[j + 3, row]
+        s00, s01 = _add(s00, _times(a0, b0)), _add(s01, _times(a0, b1))
+        s02, s03 = _add(s02, _times(a0, b2)), _add(s03, _times(a0, b3))
+        s10, s11 = _add(s10, _times(a1, b0)), _add(s11, _times(a1, b1))
+        s12, s13 = _add(s12, _times(a1, b2)), _add(s13, _times(a1, b3))
     sums[i, j], sums[i, j + 1], sums[i, j + 2], sums[i, j + 3] = s00, s01, s02, s03
     sums[i + 1, j], sums[i + 1, j + 1], sums[i + 1, j + 2], sums[i + 1, j + 3] = s10, s11, s12, s13
 
 
-@_compiled()
+@_inlined
+def _weigh(block: Array, weights: int, high: Array, low: Array) -> None:
+    """The buffer's rows before `weights`, times that row, exactly."""
+    for column in range(weights):
+        for row in range(BLOCK):
+            high[column, row], low[column, row] = two_product(block[column, row], block[weights, row])
+
+
+@_compiled
 def shifted_products(
     columns: Array, shifts: Array, keep: Array, rows: int, weighted: bool, scratch: Array, high: Array, low: Array
 ) -> None:
@@ -103,78 +159,86 @@ def shifted_products(
     width = len(columns) + 1 - weighted
     block, scaled, sums = scratch[0], scratch[np.intp(weighted)], scratch[2]
     for start in range(0, rows, BLOCK):
-        _load(columns, shifts, keep, start, min(BLOCK, rows - start), block)
+        load(columns, shifts, keep, start, min(BLOCK, rows - start), block)
         if weighted:
-            weights = block[width]
-            for column in range(width):
-                target, values = scaled[column], block[column]
-                for row in range(BLOCK):
-                    target[row] = values[row] * weights[row]
+            _weigh(block, width, scaled, sums)
+        step = 0
         for i in range(0, width, 2):
             for j in range(i, width, _TILE):
+                _read_ahead(columns, start, step, width * (width + 2) // (4 * _TILE) + 1)
+                step += 1
                 _tile(scaled, block, i, j, sums)
         for i in range(width):
             for j in range(i, width):
                 high[i, j], low[i, j] = add_pairs(high[i, j], low[i, j], sums[i, j], 0.0)
 
 
-@_compiled()
-def _weigh(block: Array, weighted: bool, high: Array, low: Array) -> None:
-    """Each row of the buffer times the weights in its last row, exactly."""
-    if weighted:
-        weights = block[len(block) - 1]
-        for column in range(len(block) - 1):
-            values, highs, lows = block[column], high[column], low[column]
-            for row in range(BLOCK):
-                highs[row], lows[row] = two_product(values[row], weights[row])
+@_inlined
+def _dot(left: Array, i: int, right: Array, j: int) -> float:
+    total = 0.0
+    for row in range(BLOCK):
+        total = _add(total, _times(left[i, row], right[j, row]))
+    return total
 
 
-@_compiled()
+@_compiled
 def exact_products(
-    columns: Array, shifts: Array, keep: Array, rows: int, weighted: bool, scratch: Array, pairs: Array, sums: Array
+    columns: Array, keep: Array, rows: int, weighted: bool, scratch: Array, pairs: Array, high: Array, low: Array
 ) -> None:
-    """Double-double sums of the listed products, in independent lanes so that the loop vectorises."""
+    """Double-double sums of the listed products. Weights are the last column."""
+    width = len(columns) + 1 - weighted
     block, scaled, scaled_low = scratch[0], scratch[np.intp(weighted)], scratch[2]
+    shifts, norms = np.zeros(width + 1), np.empty(width)
     for start in range(0, rows, BLOCK):
-        _load(columns, shifts, keep, start, min(BLOCK, rows - start), block)
-        _weigh(block, weighted, scaled, scaled_low)
+        load(columns, shifts, keep, start, min(BLOCK, rows - start), block)
+        if weighted:
+            _weigh(block, width, scaled, scaled_low)
+        for column in range(width):
+            norms[column] = 2 * np.sqrt(_dot(scaled, column, block, column))
         for pair in range(len(pairs)):
-            a, a_low, b = scaled[pairs[pair, 0]], scaled_low[pairs[pair, 0]], block[pairs[pair, 1]]
-            high, low = sums[pair, 0], sums[pair, 1]
-            for lane in range(_LANES):
-                total, error = high[lane], low[lane]
-                for step in range(BLOCK // _LANES):
-                    row = step * _LANES + lane
-                    product, lost = two_product(a[row], b[row])
-                    total, more = two_sum(total, product)
-                    error += more + _fma(a_low[row], b[row], lost)
-                high[lane], low[lane] = two_sum(total, error)
+            i, j = np.uintp(pairs[pair, 0]), np.uintp(pairs[pair, 1])
+            _read_ahead(columns, start, pair, len(pairs))
+            grid, coarse, fine = norms[i] * norms[j], 0.0, _dot(scaled_low, i, block, j) if weighted else 0.0
+            for row in range(BLOCK):
+                part = _fma(scaled[i, row], block[j, row], grid) - grid
+                coarse, fine = _add(coarse, part), _add(fine, _fma(scaled[i, row], block[j, row], -part))
+            high[pair], low[pair] = add_pairs(high[pair], low[pair], coarse, fine)
 
 
-@_compiled()
+@_compiled
 def exact_products_by_cell(
-    columns: Array, shifts: Array, cells: Array, weighted: bool, scratch: Array, pairs: Array, sums: Array
+    columns: Array, cells: Array, weighted: bool, scratch: Array, pairs: Array, sums: Array
 ) -> None:
     """Double-double sums of the listed products within each cell. A row in a negative cell is left out."""
+    width = len(columns) + 1 - weighted
     block, scaled, scaled_low = scratch[0], scratch[np.intp(weighted)], scratch[2]
-    everything = np.empty(0, np.bool_)
+    shifts, everything, due = np.zeros(width + 1), np.empty(0, np.bool_), 0
     for start in range(0, len(cells), BLOCK):
         count = min(BLOCK, len(cells) - start)
-        _load(columns, shifts, everything, start, count, block)
-        _weigh(block, weighted, scaled, scaled_low)
+        load(columns, shifts, everything, start, count, block)
+        if weighted:
+            _weigh(block, width, scaled, scaled_low)
         places = cells[start:]
-        for pair in range(len(pairs)):
-            a, a_low, b = scaled[pairs[pair, 0]], scaled_low[pairs[pair, 0]], block[pairs[pair, 1]]
-            for row in range(count):
-                if places[row] >= 0:
-                    cell = np.uintp(places[row])
-                    product, lost = two_product(a[row], b[row])
-                    sums[cell, pair, 0], sums[cell, pair, 1] = add_pairs(
-                        sums[cell, pair, 0], sums[cell, pair, 1], product, _fma(a_low[row], b[row], lost)
-                    )
+        for row in range(count):
+            if row + _AHEAD < len(places):
+                for offset in range(0, sums.strides[0] + 48, 64):
+                    _prefetch(np.intp(sums.ctypes.data) + places[row + _AHEAD] * sums.strides[0] + offset)
+            if places[row] >= 0:
+                cell = np.uintp(places[row])
+                for pair in range(len(pairs)):
+                    i, j = np.uintp(pairs[pair, 0]), np.uintp(pairs[pair, 1])
+                    product, lost = two_product(scaled[i, row], block[j, row])
+                    sums[cell, pair, 0], more = two_sum(sums[cell, pair, 0], product)
+                    sums[cell, pair, 1] += more + _fma(scaled_low[i, row], block[j, row], lost)
+        if start >= due + max(_RENORMALISE_ROWS, 16 * len(sums)) or start + count == len(cells):
+            # The low parts must stay small, or their own rounding would show.
+            due = start
+            for cell in range(len(sums)):
+                for pair in range(len(pairs)):
+                    sums[cell, pair, 0], sums[cell, pair, 1] = two_sum(sums[cell, pair, 0], sums[cell, pair, 1])
 
 
-@_compiled()
+@_compiled
 def subtract_outer(high: Array, low: Array, a_high: Array, a_low: Array, b_high: Array, b_low: Array) -> None:
     """Takes the outer product of a and b from a double-double matrix."""
     for i in range(len(a_high)):
@@ -185,20 +249,46 @@ def subtract_outer(high: Array, low: Array, a_high: Array, a_low: Array, b_high:
                 highs[j], lows[j] = add_pairs(highs[j], lows[j], product, lost)
 
 
-def lanes(pairs: int) -> Array:
-    """Empty sums for `exact_products`."""
-    return np.zeros((pairs, 2, _LANES))
+@_compiled
+def _pairwise(
+    multiply: bool, a_high: Array, a_low: Array, b_high: Array, b_low: Array, high: Array, low: Array
+) -> None:
+    for k in range(len(high)):
+        pair = a_high[k], a_low[k], b_high[k], b_low[k]
+        high[k], low[k] = multiply_pairs(*pair) if multiply else add_pairs(*pair)
 
 
 def scratch(width: int, tiled: bool = False) -> Array:
     """Three zeroed buffers, aligned to cache lines. Tiles read a few rows past the last column."""
-    shape = (3, width + tiled * _TILE, BLOCK)
-    memory = np.zeros(3 * shape[1] * BLOCK + 8)
+    shape = (3, width + tiled * _TILE, BLOCK + _LINE)
+    memory = np.zeros(3 * shape[1] * shape[2] + _LINE)
     skip = -memory.ctypes.data % 64 // 8
-    return memory[skip : skip + len(memory) - 8].reshape(shape)
+    return memory[skip : skip + len(memory) - _LINE].reshape(shape)
 
 
-def addresses(columns: list[Array]) -> Array:
-    """Where aligned float64 columns are in memory. The caller keeps them alive during the kernel."""
-    places = [(column.__array_interface__["data"][0], column.strides[0] // 8) for column in columns]
-    return np.array(places, dtype=np.intp).reshape((-1, 2))
+def described(columns: list[Array]) -> Array:
+    """The address, stride and type of each column. One that `load` cannot read is replaced, in the list, by a copy.
+
+    The caller keeps the list alive while a kernel runs.
+    """
+    for place, column in enumerate(columns):
+        if not (
+            column.flags.aligned and (column.dtype == _TYPES[0] or (column.dtype in _TYPES and column.flags.contiguous))
+        ):
+            columns[place] = np.array(column, np.float64)
+    table = [
+        (column.__array_interface__["data"][0], column.strides[0], _TYPES.index(column.dtype)) for column in columns
+    ]
+    return np.array(table, dtype=np.intp).reshape((-1, 3))
+
+
+def elementwise(multiply: bool, *parts: Array) -> tuple[Array, Array]:
+    """The product or sum of two double-double arrays, given as high, low, high, low."""
+    shape = np.broadcast_shapes(parts[0].shape, parts[2].shape)
+    flat = (
+        np.require(part if part.shape == shape else np.broadcast_to(part, shape), np.float64, "CW").ravel()
+        for part in parts
+    )
+    high, low = np.empty((2, *shape))
+    _pairwise(multiply, *flat, high.reshape(-1), low.reshape(-1))
+    return high, low

@@ -16,7 +16,7 @@ from abline.columns import Array
 from abline.moments.extended import ROUNDOFF, Extended
 
 Factors = tuple[int, ...]
-# For each set of factors, the numeric columns that it multiplies. The first has no factors and begins with ones.
+# For each set of factors, the numeric columns that it multiplies. Each begins with the ones; the first has no factors.
 Families = tuple[tuple[Factors, tuple[int, ...]], ...]
 
 
@@ -80,6 +80,16 @@ class Moments:
     def products(self, factors: Factors, left: Array, right: Array) -> Extended:
         """The sums of w u v in each cell, for u in `left` and v in `right`."""
         return self.tables[factors][self.plan.places[factors][left[:, None], right]]
+
+    def level_weights(self, factor: int) -> Array:
+        """The total weight of each level of a factor, by group if there are groups."""
+        factors = next(key for key, _ in self.families if factor in key)
+        weights = self.tables[factors].high[0]
+        return (
+            weights
+            if len(factors) == 1
+            else weights.sum(axis=tuple(k for k, other in enumerate(factors) if other != factor))
+        )
 
     def reindexed(self, factor: int | None, sources: Array) -> "Moments":
         """Rearranges the levels of a factor (None for the groups). A source of -1 gives a level with no rows."""

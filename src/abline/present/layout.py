@@ -2,7 +2,7 @@
 
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from abline.present.numbers import SIGNIFICANCE_LEGEND, formatted, stars
 
@@ -23,35 +23,31 @@ def width(text: str) -> int:
     return sum(0 if unicodedata.combining(mark) else 1 + (unicodedata.east_asian_width(mark) in "WF") for mark in text)
 
 
-def right(text: str, size: int) -> str:
-    """The text, padded on the left."""
-    return " " * (size - width(text)) + text
-
-
-def left(text: str, size: int) -> str:
-    """The text, padded on the right."""
-    return text + " " * (size - width(text))
-
-
 def named_vector(names: Sequence[str], values: Sequence[float], digits: int, gap: int = 1, line: int = 200) -> str:
     """Names above their values, in columns of one width."""
-    names, cells = list(map(visible, names)), formatted(values, digits)
-    size = max(map(width, [*names, *cells]))
-    count = max(1, line // (size + gap))
-    rows = (row[start : start + count] for start in range(0, len(names), count) for row in (names, cells))
-    return "\n".join("".join([right(text, size) + " " * gap for text in row]) for row in rows)
+    texts, count = padded([*names, *formatted(values, digits)], str.rjust, 0), len(names)
+    across, space = max(1, line // (width(texts[0]) + gap)), " " * gap
+    rows = (row[start : start + across] for start in range(0, count, across) for row in (texts[:count], texts[count:]))
+    return "\n".join([space.join(row) + space for row in rows])
 
 
 def table(labels: Sequence[str], columns: Sequence[tuple[str, Sequence[str]]]) -> str:
     """Labelled rows and right-aligned columns. A row is never broken, as on a wide console."""
-    labels = ["", *map(visible, labels)]
-    size = max(map(width, labels))
-    padded = [[left(label, size) for label in labels]]
-    for heading, cells in columns:
-        texts = [visible(heading), *map(visible, cells)]
-        size = 1 + max(map(width, texts))
-        padded.append([right(text, size) for text in texts])
-    return "\n".join(map("".join, zip(*padded, strict=True)))
+    cells = [
+        padded(["", *labels], str.ljust, 0),
+        *(padded([heading, *texts], str.rjust, 1) for heading, texts in columns),
+    ]
+    return "\n".join(map("".join, zip(*cells, strict=True)))
+
+
+def padded(texts: list[str], justify: Callable[[str, int], str], gap: int) -> list[str]:
+    """The texts at one width."""
+    if (joined := "".join(texts)).isascii() and joined.isprintable():
+        size = gap + max(map(len, texts))
+        return [justify(text, size) for text in texts]
+    texts = list(map(visible, texts))
+    size = gap + max(map(width, texts))
+    return [justify(text, size + len(text) - width(text)) for text in texts]
 
 
 def starred_table(

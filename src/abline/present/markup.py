@@ -38,11 +38,11 @@ def preformatted(text: str) -> str:
 
 
 def _aligned(rows: list[list[str]], text_columns: int) -> list[list[str]]:
-    sizes = [max(3, *map(layout.width, column)) for column in zip(*rows, strict=True)]
-    return [
-        [(layout.left if k < text_columns else layout.right)(cell, sizes[k]) for k, cell in enumerate(row)]
-        for row in rows
-    ]
+    columns = (
+        layout.padded([*column, "---"], str.ljust if k < text_columns else str.rjust, 0)[:-1]
+        for k, column in enumerate(zip(*rows, strict=True))
+    )
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
 def plain(grid: Grid) -> str:

@@ -13,20 +13,26 @@ def formatted(values: Sequence[float], digits: int, missing: str = "NA") -> list
 
     Trailing zeros are not counted, and fixed notation is used unless scientific is narrower.
     """
-    significant, decimals, whole, exponent_width, sign = 1, 0, 1, 2, 0
-    for value in values:
-        if math.isfinite(value):
-            mantissa, _, power = f"{abs(value):.{digits - 1}e}".partition("e")
-            own, exponent, negative = max(1, len(mantissa.rstrip("0")) - 1), int(power), value < 0
-            significant, decimals = max(significant, own), max(decimals, own - 1 - exponent)
-            # 9999.6 has five digits before the point only if it is rounded to a whole number.
-            rounded_up = exponent >= digits and abs(value) < 10.0 ** min(exponent, 308) - 0.5
-            whole = max(whole, negative + max(1, exponent + 1 - rounded_up))
-            exponent_width, sign = max(exponent_width, len(power) - 1), max(sign, negative)
-    fixed = whole + (decimals and decimals + 1) <= sign + significant + (significant > 1) + 2 + exponent_width
-    style = f".{decimals}f" if fixed else f".{significant - 1}e"
+    finite = [value for value in values if math.isfinite(value)]
+    significant, decimals, style = 1, 0, f".{digits - 1}e"
+    exponents = []
+    for value in finite:
+        mantissa, power = format(abs(value), style).split("e")
+        own, exponent = len(mantissa.rstrip("0")) - 1, int(power)
+        exponents.append(exponent)
+        if own > significant:
+            significant = own
+        if own - 1 - exponent > decimals:
+            decimals = own - 1 - exponent
+    low, high = min(finite, default=0.0), max(finite, default=0.0)
+    scientific = (low < 0) + significant + (significant > 1) + 4 + (max(map(abs, exponents), default=0) >= 100)
+    style = f".{decimals}f"
+    if (width := max(len(format(low + 0.0, style)), len(format(high + 0.0, style)))) > scientific:
+        style, width = f".{significant - 1}e", scientific
+    if len(finite) == len(values):
+        return [format(value + 0.0, style).rjust(width) for value in values]
     texts = [format(value + 0.0, style) if math.isfinite(value) else _special(value, missing) for value in values]
-    width = max(map(len, texts), default=0)
+    width = max(map(len, texts))
     return [text.rjust(width) for text in texts]
 
 
@@ -67,7 +73,9 @@ def p_values(values: Sequence[float], digits: int, missing: str = "NA") -> list[
     widest = 0
     for low, high in ((fixed_from, math.inf), (_MACHINE_EPSILON, fixed_from)):
         places = [place for place, value in enumerate(values) if low <= value < high]
-        for place, text in zip(places, formatted([values[place] for place in places], digits), strict=True):
+        for place, text in zip(
+            places, formatted([values[place] for place in places], digits) if places else (), strict=True
+        ):
             texts[place], widest = text, max(widest, len(text))
     bound_digits = max(1, digits - 2)
     if widest and bound_digits > 1 and bound_digits + 6 > widest:

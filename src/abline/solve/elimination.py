@@ -13,6 +13,7 @@ from abline.columns import Array
 from abline.moments.extended import Extended, Real, rounded, subtract_outer
 
 _OWN_NORM = 1e-24
+_SMALLEST_HALF = 24
 
 
 @dataclass(slots=True)
@@ -40,7 +41,7 @@ def eliminate(gram: Real, skipped: Array, noise: Array | None) -> Elimination:
     """Eliminates all columns but the `skipped`. With their squared `noise`, aliased ones are skipped too."""
     if noise is None and isinstance(gram, np.ndarray) and gram.dtype == np.float64 and gram.ndim == 2:
         return _with_lapack(gram, skipped)
-    size, kept = len(gram), ~skipped
+    size, kept, any_skipped = len(gram), ~skipped, np.count_nonzero(skipped)
     work = Extended(gram.high.copy(), gram.low.copy()) if isinstance(gram, Extended) else gram.copy()
     norms = rounded(diagonal(work)) if noise is not None else kept
     for k in range(size):
@@ -50,7 +51,7 @@ def eliminate(gram: Real, skipped: Array, noise: Array | None) -> Elimination:
         if k + 1 < size:
             # The part of `work` below the diagonal becomes T as the elimination goes.
             multipliers = work[k + 1 :, k] / work[k, k]
-            if not kept[k].all():
+            if (noise is not None or any_skipped) and not kept[k].all():
                 multipliers[:, ~kept[k]] = 0.0
             subtract_outer(work[k + 1 :], multipliers, work[k])
             work[k + 1 :, k] = -multipliers
@@ -63,12 +64,25 @@ def eliminate(gram: Real, skipped: Array, noise: Array | None) -> Elimination:
 
 
 def _with_lapack(gram: Array, skipped: Array) -> Elimination:
-    from scipy.linalg import lapack
-
-    work = np.array(gram.T, order="F")
+    work = gram.copy()
     work[skipped, skipped] = 1.0
-    factor, failed = lapack.dpotrf(work, lower=True, overwrite_a=True)
+    try:
+        factor = np.linalg.cholesky(work)
+    except np.linalg.LinAlgError:
+        return Elimination(work, np.zeros(len(work)), ~skipped, np.zeros(len(work)))
     roots, explained = factor.diagonal().copy(), factor[-1] ** 2
-    inverse, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
-    inverse *= roots[:, None]
-    return Elimination(inverse, roots**2 * (not failed), ~skipped, explained)
+    _invert_lower(factor)
+    factor *= roots[:, None]
+    return Elimination(factor, roots**2, ~skipped, explained)
+
+
+def _invert_lower(matrix: Array) -> None:
+    """Inverts a lower triangle in place, by halves. SciPy's routine would wake a second pool of BLAS threads."""
+    half = len(matrix) // 2
+    if half < _SMALLEST_HALF:
+        # As an upper triangle it needs no pivoting.
+        matrix[:] = np.linalg.inv(matrix.T).T
+        return
+    _invert_lower(matrix[:half, :half])
+    _invert_lower(matrix[half:, half:])
+    matrix[half:, :half] = -matrix[half:, half:] @ (matrix[half:, :half] @ matrix[:half, :half])

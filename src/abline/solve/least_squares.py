@@ -17,6 +17,7 @@ that is a small enough part of every pivot, the response's included.
 """
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,13 +27,14 @@ from abline.design.layout import Block, Layout
 from abline.design.selection import Selection, select
 from abline.moments.extended import ROUNDOFF, Extended, Precision, Real, converted, inner, rounded
 from abline.moments.moments import Moments
+from abline.parallel import single_threaded_blas
 from abline.solve import gram
 from abline.solve.elimination import Elimination, diagonal, eliminate, noise_floor
 
 # Relative noise of a column: a value typed to 15 digits, or a few roundings in single precision.
 DOUBLE_NOISE = 1e-14
 SINGLE_NOISE = 1.2e-7
-_LONG_DOUBLE_COLUMNS = 32
+_LONG_DOUBLE_COLUMNS, _THREADED_COLUMNS = 32, 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,9 @@ def _solve(
     terms = tuple(range(len(layout.terms))) if terms is None else terms
     intercept = (0,) if layout.formula.intercept else ()
     factor = _largest_factor(problem, [term for term in terms if term not in unabsorbed])
-    with np.errstate(all="ignore"):
+    # BLAS threads spin long after a short job, and would slow whatever comes next.
+    modest = _LONG_DOUBLE_COLUMNS <= len(layout.names) < _THREADED_COLUMNS
+    with np.errstate(all="ignore"), single_threaded_blas() if modest else nullcontext():
         for absorbed in dict.fromkeys([intercept + factor, intercept]):
             others = tuple(term for term in terms if term not in absorbed)
             columns = select(layout, others, response=True)

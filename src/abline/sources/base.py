@@ -28,6 +28,8 @@ class Wanted:
     text: frozenset[str] = frozenset()
     # About how many float64 columns the pass makes for each batch.
     temporaries: int = 0
+    # Batches should be at least this long where possible, because each has a large fixed cost.
+    fewest_rows: int = 1
     original: bool = False
     # Columns that the caller gave as arrays, with a value for each row of the whole source.
     attached: dict[str, Column] = field(default_factory=dict)

@@ -134,7 +134,7 @@ def from_pandas(values: Any, name: str) -> Column:
         return from_arrow(values.__arrow_array__(), name, declared=False)
     if isinstance(dtype, pd.DatetimeTZDtype):
         return from_numpy(values.tz_convert(None).to_numpy(), name)
-    if dtype.kind in "iub" and values.isna().any():
+    if dtype.kind in "iub" and hasattr(dtype, "numpy_dtype") and values.isna().any():
         filled = values.to_numpy(dtype=dtype.numpy_dtype, na_value=0)
         return Numeric(filled, "logical" if dtype.kind == "b" else "number", values.isna())
     if dtype.kind == "f":
@@ -142,7 +142,7 @@ def from_pandas(values: Any, name: str) -> Column:
     if dtype.kind in "iubmM":
         return from_numpy(values.to_numpy(dtype=getattr(dtype, "numpy_dtype", None)), name)
     if len(values) <= _FEW_ROWS:
-        return from_python(values.tolist(), name)
+        return from_python(values.to_numpy(object, na_value=None).tolist(), name)
     try:
         codes, uniques = values.factorize()
     except TypeError:
@@ -159,7 +159,7 @@ def from_polars(series: Any, name: str) -> Column:
 
     dtype = series.dtype
     if dtype.is_float():
-        return Numeric(series.to_numpy())
+        return Numeric((series.fill_null(math.nan) if series.has_nulls() else series).to_numpy())
     if dtype.is_integer() or dtype == pl.Boolean:
         logical = dtype == pl.Boolean
         series = series.cast(pl.Float64) if str(dtype).endswith("128") else series
@@ -188,20 +188,19 @@ def _codes(series: Any) -> Array:
     import polars as pl
 
     physical = series.to_physical()
-    return np.asarray(
-        physical.cast(pl.Int64).fill_null(-1).to_numpy() if series.null_count() else physical.to_numpy().astype(np.intp)
-    )
+    return np.asarray((physical.cast(pl.Int32).fill_null(-1) if series.has_nulls() else physical).to_numpy())
 
 
 def _polars_factor(series: Any) -> Factor:
     import polars as pl
 
-    if series.dtype == pl.String:
+    if fresh := series.dtype == pl.String:
         series = series.cast(pl.Categorical(pl.Categories.random()))
     # Categories may be shared with other columns, so only the codes that occur are looked up.
-    codes = _codes(series).astype(np.intp, copy=False)
-    used = np.zeros(codes.max(initial=0) + 2, bool)
-    used[codes] = True
+    codes = _codes(series).view(np.int32)
+    used = np.full(codes.max(initial=0) + 2, fresh and series.null_count() < len(series))
+    if not fresh:
+        used[codes] = True
     found = np.flatnonzero(used[:-1])
     levels = pl.Series(found).cast(series.to_physical().dtype).cat.to(series.dtype).to_list()
     if len(found) < len(used) - 1:

@@ -18,8 +18,9 @@ from abline.sources.base import Piece, Source, Wanted
 _SMALL_ROWS = 20_000
 # A batch's temporary columns hold at most this many values, and a batch reads at most that many.
 _TEMPORARY_VALUES = 1_500_000
-_READ_VALUES = 6_000_000
-_PARALLEL_VALUES = 400_000
+_READ_VALUES = 7_000_000
+_PARALLEL_VALUES = 1_500_000
+_SMALL_VALUES = 400_000
 
 
 class FrameSource(Source):
@@ -43,6 +44,12 @@ class FrameSource(Source):
         """A slice of what `held` gave."""
         return convert.column(values, name)
 
+    def is_viewable(self, values: Any) -> bool:
+        """Whether a whole column can be converted without a copy."""
+        if isinstance(values, np.ndarray):
+            return values.dtype.kind in "fiu" and values.dtype.isnative and not hasattr(values, "mask")
+        return hasattr(values, "categories")
+
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_converted": {}}
 
@@ -53,20 +60,29 @@ class FrameSource(Source):
         return {name: self._converted[name] for name in wanted.names}
 
     def _is_small(self, wanted: Wanted) -> bool:
-        return self.height <= _SMALL_ROWS and self.height * len(wanted.names) <= _PARALLEL_VALUES
+        return self.height <= _SMALL_ROWS and self.height * len(wanted.names) <= _SMALL_VALUES
 
     def pieces(self, wanted: Wanted) -> Iterator[Piece]:
         if self._is_small(wanted):
             yield Piece(self.height, partial(self._small, wanted), partial(self.original, 0, self.height))
             return
         held = {name: self.held(name) for name in wanted.names}
+        held |= {name: self.converted(values, name) for name, values in held.items() if self.is_viewable(values)}
 
         def columns(start: int, stop: int) -> dict[str, Column]:
-            return {name: self.converted(values[start:stop], name) for name, values in held.items()}
+            return {
+                name: values.take(slice(start, stop))
+                if isinstance(values, Column)
+                else self.converted(values[start:stop], name)
+                for name, values in held.items()
+            }
 
-        copies = wanted.temporaries + sum(not _is_plain(values) for values in held.values())
+        copies = wanted.temporaries + sum(
+            0.5 if isinstance(values, Factor) else not isinstance(values, Numeric) for values in held.values()
+        )
         count = math.ceil(self.height * max(copies / _TEMPORARY_VALUES, max(1, len(held)) / _READ_VALUES))
-        if self.height * (len(held) + copies) > _PARALLEL_VALUES:
+        count = min(count, math.ceil(self.height / wanted.fewest_rows))
+        if self.height * (len(held) + 2 * copies) > _PARALLEL_VALUES:
             count += count % 2
         step = math.ceil(self.height / count)
         for start in range(0, self.height, step):
@@ -78,17 +94,6 @@ class FrameSource(Source):
             return None
         columns = [*self._small(wanted).values(), *wanted.attached.values()]
         return tuple(zlib.crc32((one.codes if isinstance(one, Factor) else one.stored).tobytes()) for one in columns)
-
-
-def _is_plain(values: Any) -> bool:
-    """Whether slices are float64 arrays without any copy."""
-    if isinstance(values, np.ndarray):
-        return bool(values.dtype == np.float64)
-    return (
-        str(getattr(values, "dtype", "")) == "Float64"
-        and getattr(values, "n_chunks", int)() == 1
-        and not values.null_count()
-    )
 
 
 class PolarsSource(FrameSource):
@@ -105,6 +110,15 @@ class PolarsSource(FrameSource):
     def converted(self, values: Any, name: str) -> Column:
         return convert.from_polars(values, name)
 
+    def is_viewable(self, values: Any) -> bool:
+        import polars as pl
+
+        return (
+            values.n_chunks() == 1
+            and not values.has_nulls()
+            and isinstance(values.dtype, pl.Float64 | pl.Float32 | pl.Int64 | pl.Int32 | pl.Enum)
+        )
+
     def original(self, start: int, stop: int) -> Any:
         return self.frame.slice(start, stop - start)
 
@@ -117,13 +131,15 @@ class PandasSource(FrameSource):
     def __init__(self, frame: Any) -> None:
         super().__init__()
         self.frame = frame.copy(deep=False)
-        labels = frame.columns.tolist()
+        labels = np.asarray(frame.columns).tolist()
         self.columns, self.height = list(map(str, labels)), len(frame)
         self._labels = dict(zip(self.columns, labels, strict=True))
 
     def held(self, name: str) -> Any:
         series = self.frame[self._labels[name]]
-        return series.to_numpy() if isinstance(series.dtype, np.dtype) and series.dtype != object else series.array
+        return (
+            values if isinstance(values := series.values, np.ndarray) and values.dtype.kind in "fiub" else series.array
+        )
 
     def original(self, start: int, stop: int) -> Any:
         return self.frame.iloc[start:stop]

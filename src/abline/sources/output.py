@@ -1,6 +1,8 @@
 """Builds the frames that results come in: pandas if the data was pandas, and Polars otherwise."""
 
+import math
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,12 @@ from abline.columns import Array
 
 def is_pandas(value: object) -> bool:
     """Whether a value belongs to pandas, without importing it."""
-    return any(kind.__module__.partition(".")[0] == "pandas" for kind in type(value).__mro__)
+    return _is_pandas_type(type(value))  # type: ignore[arg-type]
+
+
+@cache
+def _is_pandas_type(kind: type) -> bool:
+    return any(base.__module__.partition(".")[0] == "pandas" for base in kind.__mro__)
 
 
 def frame(columns: Mapping[str, Any], library: str, index: Any = None) -> Any:
@@ -28,7 +35,7 @@ def _polars_series(name: str, values: Any) -> Any:
     import polars as pl
 
     if isinstance(values, np.ndarray) and values.dtype != object:
-        return pl.Series(name, values, nan_to_null=values.dtype.kind == "f" and bool(np.isnan(values).any()))
+        return pl.Series(name, values, nan_to_null=values.dtype.kind == "f" and math.isnan(values.min(initial=0.0)))
     items = values.tolist() if isinstance(values, np.ndarray) else values
     return pl.Series(name, items, dtype=pl.String if all(item is None for item in items) else None)
 
@@ -50,8 +57,11 @@ def beside(original: Any, added: dict[str, Array]) -> Any:
         while renamed[name] in original.columns:
             renamed[name] += "_"
     if is_pandas(original):
-        return original.rename(columns=renamed).assign(**added)
-    return original.rename(renamed).hstack(frame(added, "polars"))
+        import pandas as pd
+
+        own = original.rename(columns=renamed) if renamed else original
+        return pd.concat([own, frame(added, "pandas", own.index)], axis=1)
+    return (original.rename(renamed) if renamed else original).hstack(frame(added, "polars"))
 
 
 def stacked(frames: list[Any]) -> Any:

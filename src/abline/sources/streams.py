@@ -8,7 +8,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 from abline.errors import AblineError, suggestion
@@ -17,7 +16,7 @@ from abline.sources.base import Piece, Source, Wanted, with_progress
 from abline.sources.frames import ArrowSource, FrameSource, MappingSource, PandasSource, PolarsSource
 
 _SPOOL_IN_MEMORY = 16 * 2**20
-_BATCH_ROWS = 131_072
+_FEWEST_ROWS, _BATCH_ROWS = 65_536, 262_144
 
 
 def frame_source(data: Any) -> FrameSource | None:
@@ -113,7 +112,7 @@ class BatchSource(StreamSource):
         self.costly = len(self.stored) > 1 and not self.portable
 
     def parts(self, wanted: Wanted) -> Iterator[Source]:
-        return map(_part, _merged(self.stored) if self.portable else self.stored)
+        return map(_part, _merged(self.stored, wanted))
 
     def stamp(self, wanted: Wanted) -> Hashable | None:
         return None if self.portable else "spooled"
@@ -137,18 +136,22 @@ def _schema(frame: Any) -> object:
     return object() if isinstance(source, MappingSource) else (type(frame), frame.schema)
 
 
-def _merged(frames: Iterable[Any]) -> Iterator[Any]:
+def _merged(frames: Iterable[Any], wanted: Wanted | None = None) -> Iterator[Any]:
     """Joins runs of small frames, because each batch has a fixed cost."""
-    for _, alike in groupby(frames, _schema):
-        run, rows = [], 0
-        for frame in alike:
-            run.append(frame)
-            rows += len(frame)
-            if rows >= _BATCH_ROWS:
-                yield _concatenated(run)
-                run, rows = [], 0
-        if run:
+    fewest = max(_FEWEST_ROWS, wanted.fewest_rows if wanted else 0)
+    run: list[Any] = []
+    rows = 0
+    for frame in frames:
+        if run and _schema(frame) != _schema(run[0]):
             yield _concatenated(run)
+            run, rows = [], 0
+        run.append(frame)
+        rows += len(frame)
+        if rows >= fewest:
+            yield _concatenated(run)
+            run, rows = [], 0
+    if run:
+        yield _concatenated(run)
 
 
 def _concatenated(frames: list[Any]) -> Any:
@@ -172,7 +175,7 @@ class QuerySource(StreamSource):
         names = self.columns if wanted.original else list(wanted.names) or self.columns[:1]
         empty = True
         with reading(self.name):
-            for frame in self.run(names):
+            for frame in _merged(self.run(names), wanted):
                 empty = False
                 yield _part(frame)
         if empty:
@@ -190,7 +193,7 @@ def _lazy_batches(frame: Any, names: list[str]) -> Iterable[Any]:
     import polars as pl
 
     batches: Iterable[Any] = frame.select(pl.selectors.by_name(names)).collect_batches()
-    return _merged(batches)
+    return batches
 
 
 def duckdb_source(relation: Any) -> QuerySource:
@@ -198,7 +201,7 @@ def duckdb_source(relation: Any) -> QuerySource:
 
     def run(names: list[str]) -> Iterable[Any]:
         quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in names)
-        batches: Iterable[Any] = relation.project(quoted).to_arrow_reader(2 * _BATCH_ROWS)
+        batches: Iterable[Any] = relation.project(quoted).to_arrow_reader(_BATCH_ROWS)
         return batches
 
     source = QuerySource("the DuckDB relation", list(relation.columns), run)
