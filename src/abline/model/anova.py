@@ -177,7 +177,7 @@ def _sums_by_name(model: Model) -> dict[str, Array]:
             model.layout.products.widths[variable] == 1 for variable, _ in pairs
         ):
             name = ":".join(sorted(variables[variable].text for variable, _ in pairs))
-            sums[name] = moments.products((), np.array([column]), np.array([0, column, 1])).high[0]
+            sums[name] = moments.about_zero(np.array([0, column, 1])).high[1]
     return sums
 
 

@@ -143,7 +143,7 @@ def check(model: Model) -> Checks:
         raise AblineError(
             "There are no residuals to check: the fit is perfect, or has too few residual degrees of freedom."
         )
-    weight, total = model.moments.products((), np.array([0]), np.array([0, 1])).high[0]
+    weight, total = model.moments.about_zero(np.array([0, 1])).high[0]
     # Centring the fitted values leaves RESET as it is only if the model can absorb the lower powers.
     centre = total / weight if model.solution.absorbed and not model.layout.formula.offsets else 0.0
     spread = math.sqrt(model.solution.explained.sum() / weight) or 1.0

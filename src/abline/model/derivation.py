@@ -59,7 +59,7 @@ def _of_factor(model: Model) -> Columns:
     return {
         "level": texts(model.layout.factors[factor[0]].labels),
         "n": counts.high.astype(np.int64),
-        "mean": rounded(totals / counts),
+        "mean": rounded(totals / counts + (0.0 if model.moments.origins is None else model.moments.origins[1])),
         "term": texts(model.layout.names),
         "estimate": model.coefficients,
     }
@@ -67,7 +67,7 @@ def _of_factor(model: Model) -> Columns:
 
 def _of_line(model: Model) -> Columns:
     columns, n = np.array([0, model.layout.terms[-1].block.products[0], 1]), model.counts.weighted
-    sums, solution = model.moments.products((), columns, columns), model.solution
+    sums, solution = model.moments.about_zero(columns), model.solution
     means = sums[0] / sums[0, 0]
     centred, raw = rounded(sums - sums[0][:, None] * means), rounded(sums)
     sxx, sxy, syy = centred[1, 1], centred[1, 2], centred[2, 2] * (not solution.constant)

@@ -12,7 +12,8 @@ from abline.design import levels
 from abline.errors import AblineError, listed
 from abline.model import inference, prediction
 from abline.model.fit import Fit
-from abline.model.groups import Groups, one_group, predict_by_group, with_keys
+from abline.model.group_rows import predict_by_group, with_keys
+from abline.model.groups import Groups, one_group
 from abline.model.result import Columns, Printed
 from abline.sources import convert, output
 
@@ -50,8 +51,7 @@ class Fits(Printed, Mapping[Any, Fit]):
     ) -> Any:
         """The keys, then each row's prediction from its own group's model. See `Fit.predict`."""
         model = self._groups.model
-        light = replace(self._groups, model=model.detached())
-        compute = partial(predict_by_group, light, prediction.predictor(model, interval, level))
+        compute = partial(predict_by_group, self._groups.detached(), prediction.predictor(model, interval, level))
         return prediction.predictions(model, newdata, compute, output)
 
     def plot(self, keys: Sequence[Any] | None = None, **options: Any) -> "Figure":

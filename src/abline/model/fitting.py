@@ -11,12 +11,15 @@ from abline.design import levels
 from abline.design.design import Design
 from abline.design.layout import FactorCoding, layout_for
 from abline.design.recipe import Recipe, needed_columns
+from abline.design.selection import select
 from abline.errors import AblineError, listed
 from abline.model.constants import learned
-from abline.model.state import Counts, Model, Training
-from abline.model.tally import COMPLETE, SELECTED, WEIGHTED, Tally, tally
+from abline.model.state import Counts, Method, Model, Training
+from abline.model.tally import COMPLETE, SELECTED, WEIGHTED, Effort, Tally, tally
+from abline.moments.extended import ROUNDOFF, Extended, rounded
 from abline.moments.moments import Moments
-from abline.solve.least_squares import DOUBLE_NOISE, SINGLE_NOISE, Problem, solve, solve_if_precise
+from abline.solve.gram import means
+from abline.solve.least_squares import DOUBLE_NOISE, SINGLE_NOISE, Problem, Solution, solve, solve_if_precise
 from abline.sources.base import Source, Wanted
 
 # The relative error that is accepted. A small fit is cheap to redo, so it is held to nearly every digit.
@@ -24,6 +27,7 @@ TOLERANCE, _SMALL_TOLERANCE = 1e-11, 1e-14
 _SMALL_WORK = 60_000
 # Up to here, exact sums cost less than parsing the text.
 _NARROW = 30
+_EXACT_SUM_ERROR = 1e-29
 # Each batch makes a table of all its groups, so batches are long.
 _GROUP_BATCH_VALUES = 10_000_000
 
@@ -44,17 +48,17 @@ def wanted_for(recipe: Recipe, source: Source, attached: dict[str, Column]) -> W
     )
 
 
-def tallied(recipe: Recipe, source: Source, wanted: Wanted, exact: bool) -> tuple[Tally, Training]:
+def tallied(recipe: Recipe, source: Source, wanted: Wanted, effort: Effort) -> tuple[Tally, Training]:
     """One pass over the data."""
     stamp = source.stamp(wanted)
-    found = source.reduce(wanted, partial(tally, recipe, exact), Tally.__add__)
+    found = source.reduce(wanted, partial(tally, recipe, effort), Tally.__add__)
     for name, column in wanted.attached.items():
         if len(column) != found.rows:
             raise AblineError(f"{name.strip('()')} has {len(column):,} values, but the data has {found.rows:,} rows.")
     if not found.counts[WEIGHTED].any():
         raise AblineError(f"There are no usable rows: {_why_no_rows(found, source, wanted)}.")
     digest = Training.digest_of(found) if stamp is None else None
-    return found, Training(source, wanted, recipe, exact, stamp, digest)
+    return found, Training(source, wanted, recipe, effort, stamp, digest)
 
 
 def _why_no_rows(found: Tally, source: Source, wanted: Wanted) -> str:
@@ -132,25 +136,40 @@ def least_squares(recipe: Recipe, source: Source, attached: dict[str, Column]) -
     wanted = wanted_for(recipe, source, attached)
     if not recipe.constants.values:
         recipe = learned(recipe, source, wanted)
-    for exact in (True,) if source.costly and len(recipe.formula.terms) <= _NARROW else (False, True):
-        found, training = tallied(recipe, source, wanted, exact)
+    effort: Effort | None = Effort(exact=source.costly and len(recipe.formula.terms) <= _NARROW)
+    while True:
+        assert effort is not None
+        found, training = tallied(recipe, source, wanted, effort)
         design, moments = designed(found)
-        noise = noise_of(found)
-        small = found.rows * moments.plan.total_pairs <= _SMALL_WORK
-        solution = solve_if_precise(Problem(moments, design.layout, noise), _SMALL_TOLERANCE if small else TOLERANCE)
-        if solution is not None:
-            notes = tuple(source.notes(wanted))
-            return Model(
-                design,
-                moments,
-                noise,
-                counts_of(found, source),
-                solution,
-                library=source.library,
-                file_notes=notes,
-                data=training,
-            )
-    raise AssertionError("exact moments always give a solution")
+        problem = Problem(moments, design.layout, noise_of(found))
+        tolerance = _SMALL_TOLERANCE if found.rows * moments.plan.total_pairs <= _SMALL_WORK else TOLERANCE
+        solution = solve_if_precise(problem, tolerance)
+        effort = Effort(exact=True) if solution is None else _about_the_means(problem, solution, tolerance)
+        if solution is not None and effort is None:
+            notes, counts = tuple(source.notes(wanted)), counts_of(found, source)
+            return Model(design, moments, problem.noise, counts, solution, Method(), source.library, notes, training)
+
+
+def _about_the_means(problem: Problem, solution: Solution, tolerance: float) -> Effort | None:
+    """A last pass, if large offsets and a tiny remainder together use up even the digits of exact sums."""
+    moments, layout = problem.moments, problem.layout
+    if moments.roundoff > ROUNDOFF[Extended] or moments.origins is not None or not layout.formula.intercept:
+        return None
+    sizes = solution.column_scales * np.sqrt(solution.level_weights.sum())
+    growth = ((solution.whitener * sizes) ** 2).sum(axis=1).max(initial=0.0)
+    if solution.residual_squares:
+        slopes = np.nan_to_num(solution.coefficients[select(layout, solution.others).columns])
+        squares = ((slopes * sizes) ** 2).sum() + moments.tables[()].high[moments.plan.places[()][1, 1]]
+        growth = max(growth, squares / solution.residual_squares)
+    if growth * _EXACT_SUM_ERROR <= tolerance:
+        return None
+    dense, origins = np.array(moments.families[0][1]), means(moments)
+    with_factors = [column for factors, family in moments.families if factors for column in family]
+    mean_squares = np.diagonal(rounded(moments.products((), dense, dense))) / moments.tables[()].high[0]
+    # Taking the mean from values close to it is exact.
+    origins[dense] *= mean_squares < 1.01 * origins[dense] ** 2
+    origins[with_factors] = 0.0
+    return Effort(True, origins) if origins.any() else None
 
 
 def with_terms(model: Model, terms: tuple[tuple[int, ...], ...]) -> Model:

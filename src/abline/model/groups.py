@@ -8,18 +8,15 @@ import numpy as np
 from abline.columns import Array, Column, Numeric
 from abline.design import levels
 from abline.design.layout import FactorCoding, layout_for
-from abline.design.recipe import Constants, Recipe, Rows
-from abline.design.selection import Encoded, select
+from abline.design.recipe import Constants, Recipe
 from abline.errors import AblineError
 from abline.model.constants import learned
 from abline.model.fitting import TOLERANCE, counts_of, designed, noise_of, tallied, wanted_for
-from abline.model.prediction import Predictor
+from abline.model.group_rows import robust_uncertainty
 from abline.model.state import Counts, Method, Model
-from abline.model.tally import Tally
-from abline.moments.moments import Moments
+from abline.model.tally import Effort, Tally
 from abline.parallel import ordered_map
 from abline.solve.least_squares import Problem, Solution, solve
-from abline.solve.whitening import is_estimable
 from abline.sources.base import Source
 from abline.sources.frames import as_array
 
@@ -40,15 +37,17 @@ class Groups:
     refused: Array
     keyless: int
 
+    def detached(self) -> "Groups":
+        """The same without the data, light enough to send to a cluster."""
+        return replace(self, model=self.model.detached())
+
 
 def fit_groups(recipe: Recipe, source: Source, attached: dict[str, Column], method: Method) -> Groups:
     """Fits every group."""
-    if method != Method():
-        raise AblineError(
-            "by= fits least squares with classical errors. For se=, cluster= or loss=, fit a group with subset=."
-        )
+    if method.loss != "squared":
+        raise AblineError("by= fits least squares only. For another loss, fit each group with subset=.")
     wanted = wanted_for(recipe, source, attached)
-    found, training = tallied(learned(recipe, source, wanted), source, wanted, exact=True)
+    found, training = tallied(learned(recipe, source, wanted), source, wanted, Effort(exact=True))
     found, key_columns = _in_level_order(found, floats_may_be_whole=hasattr(source, "paths"))
     assert found.groups is not None
     design, moments = designed(found)
@@ -60,7 +59,13 @@ def fit_groups(recipe: Recipe, source: Source, attached: dict[str, Column], meth
     for values in (solution.coefficients, solution.variances, solution.explained, solution.residual_squares):
         values[..., refused] = np.nan
     notes = tuple(source.notes(wanted))
-    model = Model(design, moments, noise, counts, solution, library=source.library, file_notes=notes, data=training)
+    model = Model(
+        design, moments, noise, counts, solution, method, library=source.library, file_notes=notes, data=training
+    )
+    groups = Groups(model, found.groups, key_columns, present, visible, reasons, refused, found.keyless)
+    if method.se is not None:
+        model.memo["uncertainty"] = errors = robust_uncertainty(groups)
+        reasons[np.isnan(errors.std_errors).all(axis=0) & ~refused] = "a row has leverage 1, or there is one cluster"
     troubles = [
         (model.df_residual <= 0, "too few rows: no residual degrees of freedom"),
         (solution.constant, "constant response"),
@@ -69,7 +74,7 @@ def fit_groups(recipe: Recipe, source: Source, attached: dict[str, Column], meth
     ]
     for trouble, reason in reversed(troubles):
         reasons[trouble & ~refused] = reason
-    return Groups(model, found.groups, key_columns, present, visible, reasons, refused, found.keyless)
+    return groups
 
 
 def _in_level_order(found: Tally, floats_may_be_whole: bool) -> tuple[Tally, dict[str, Array]]:
@@ -150,50 +155,3 @@ def one_group(groups: Groups, index: int) -> Model:
     own = [getattr(whole.counts, name)[index].item() for name in ("selected", "complete", "weighted", "log_weight")]
     solution = solve(Problem(moments, layout, whole.noise), 1e-14)
     return replace(whole, design=design, moments=moments, counts=Counts(own[0], None, *own), solution=solution, memo={})
-
-
-def predict_by_group(groups: Groups, predictor: Predictor, _: Model, rows: Rows, encoded: Encoded) -> dict[str, Array]:
-    """Each row's prediction from its own group's model, after its key."""
-    assert rows.groups is not None
-    model, solution = groups.model, groups.model.solution
-    places = rows.groups.lookup(levels.positions(rows.groups.levels, groups.keys), -1)
-    if (unseen := (places < 0) & ~rows.groups.missing() & (True if rows.selected is None else rows.selected)).any():
-        row = int(unseen.argmax())
-        key = rows.groups.levels[[rows.groups.codes[row]]].tolist()[0]
-        raise AblineError(
-            f"{rows.batch.place(row).capitalize()} is in the group {key!r}, which the model has not seen."
-        )
-    rows.keep = (places >= 0) & ~groups.refused[places] & (True if rows.keep is None else rows.keep)
-    fit, errors, usable = np.empty(encoded.size), np.empty(encoded.size), rows.keep.copy()
-    columns = select(model.layout, solution.others)
-    step = max(64, 4 * _CHUNK_CELLS // (columns.raw_size + 1) ** 2)
-    for start in range(0, encoded.size, step):
-        part = slice(start, start + step)
-        own, chunk = places[part], encoded.take(part)
-        present = {factor: has[:, own] for factor, has in groups.present.items()}
-        for factor, codes in chunk.codes.items():
-            usable[part] &= present[factor][codes, np.arange(chunk.size)]
-        matrix = columns.matrix(chunk, present) * groups.visible[:, own][columns.columns]
-        coefficients = np.nan_to_num(solution.coefficients[:, own])
-        fit[part], errors[part] = (matrix * coefficients[columns.columns]).sum(axis=0), 0.0
-        if solution.absorbed:
-            matrix -= solution.level_means[0][:, own] * groups.visible[:, own][columns.columns]
-            fit[part] += coefficients[0]
-            errors[part] = 1 / solution.level_weights[0, own]
-        errors[part] += (np.einsum("ijn,jn->in", solution.whitener[..., own], matrix) ** 2).sum(axis=0)
-        relations, sizes = solution.dependencies[..., own], np.abs(matrix) + 1e-6 * solution.column_scales[:, own]
-        relations *= groups.visible[:, own][columns.columns][:, None]
-        usable[part] &= is_estimable(
-            np.einsum("ijn,jn->in", relations, matrix), np.einsum("ijn,jn->in", np.abs(relations), sizes)
-        )
-    per_row = replace(predictor, sigma=predictor.sigma[places], multiple=predictor.multiple[places])
-    keys = {name: as_array(rows.batch.columns[name]) for name in groups.key_columns}
-    for name, known in groups.key_columns.items():
-        if known.dtype != keys[name].dtype and (places >= 0).all():
-            keys[name] = known[places]
-    return with_keys(keys, per_row.finished(fit, np.sqrt(errors) * per_row.sigma, rows, usable))
-
-
-def with_keys(keys: dict[str, Array], columns: dict[str, Array]) -> dict[str, Array]:
-    """The key columns and then the others. A key that has the name of another column gets the suffix _key."""
-    return {name + "_key" * (name in columns): values for name, values in keys.items()} | columns

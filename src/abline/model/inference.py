@@ -74,11 +74,35 @@ def model_figures(model: Model) -> dict[str, Any]:
         return {name: value if name in kept else np.nan for name, value in figures.items()} | {
             "loss": model.loss_fit.total
         }
-    if model.method.se is not None and np.ndim(testable) == 0 and testable:
-        tested = np.flatnonzero(~np.isnan(model.coefficients))[int(intercept) :]
-        statistic = wald(model, loadings(solution, model.layout)[tested], model.coefficients[tested])
+    if model.method.se is not None and np.any(testable):
+        statistic = np.where(testable, _robust_f(model), np.nan)
         figures |= {"statistic": statistic, "p_value": special.fdtrc(df, uncertainty(model).df, statistic)}
     return figures
+
+
+def _robust_f(model: Model) -> Any:
+    """The Wald test of all coefficients but the intercept."""
+    solution, skip = model.solution, int(model.layout.formula.intercept)
+    if model.coefficients.ndim == 1:
+        tested = np.flatnonzero(~np.isnan(model.coefficients))[skip:]
+        return wald(model, loadings(solution, model.layout)[tested], model.coefficients[tested])
+    # A group absorbs only its intercept, so the coordinates to test are the others. Aliased ones get a stand-in.
+    middle, aliased = uncertainty(model).middle, np.isnan(model.coefficients[skip:].T)
+    assert middle is not None
+    stand_in, spread = aliased[:, None] * np.eye(aliased.shape[1]), middle[skip:, skip:].T
+    distances = np.linalg.solve(
+        np.nan_to_num(solution.whitener.T) * ~aliased[:, :, None] + stand_in,
+        np.nan_to_num(model.coefficients[skip:].T)[..., None],
+    )
+    spread = spread + stand_in * np.trace(spread, axis1=1, axis2=2)[:, None, None]
+    return _squared_distance(distances[..., 0], spread) / np.maximum(model.rank - skip, 1)
+
+
+def _squared_distance(distances: Array, spread: Array) -> Any:
+    """d' S⁻¹ d, or NaN if S is singular, as it is with fewer clusters than hypotheses."""
+    variances, axes = np.linalg.eigh(np.nan_to_num(spread))
+    variances = np.where(variances > 1e-12 * variances[..., -1:], variances, np.nan)
+    return (np.einsum("...i,...ij->...j", distances, axes) ** 2 / variances).sum(axis=-1)
 
 
 def wald(model: Model, directions: Array, departures: Array) -> float:
@@ -87,12 +111,7 @@ def wald(model: Model, directions: Array, departures: Array) -> float:
     distances, middle = np.linalg.solve(triangle.T, departures), uncertainty(model).middle
     if middle is None:
         return float(distances @ distances / len(distances) / sigma(model) ** 2) if sigma(model) > 0 else np.nan
-    spread = basis.T @ middle @ basis
-    variances, axes = np.linalg.eigh(spread) if np.isfinite(spread).all() else (np.zeros(1), spread)
-    # With fewer clusters than hypotheses, some combination seems to have no variance.
-    if not variances[0] > 1e-12 * variances[-1]:
-        return np.nan
-    return float(((distances @ axes) ** 2 / variances).mean())
+    return float(_squared_distance(distances, basis.T @ middle @ basis) / len(distances))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -98,6 +98,7 @@ def document_of(model: Model) -> dict[str, Any]:
             "moments": {
                 "roundoff": moments.roundoff,
                 "slack": moments.slack,
+                "origins": moments.origins,
                 "tables": [
                     {"factors": key, "high": table.high, "low": table.low} for key, table in moments.tables.items()
                 ],
@@ -177,7 +178,11 @@ def _model(document: dict[str, Any]) -> Model:
         for key, shape in shapes.items()
     }
     parts = _restored(document["solution"])
-    parts |= {"absorbed": tuple(parts["absorbed"]), "others": tuple(parts["others"])}
+    parts |= {
+        "absorbed": tuple(parts["absorbed"]),
+        "others": tuple(parts["others"]),
+        "constant": np.asarray(parts["constant"], bool),
+    }
     solution = Solution(**{field.name: parts[field.name] for field in fields(Solution)})
     if solution.coefficients.shape != (count,):
         raise ValueError("the coefficients do not match the formula")
@@ -188,14 +193,16 @@ def _model(document: dict[str, Any]) -> Model:
     }
     return Model(
         design=design,
-        moments=Moments(families, sums, saved["roundoff"], _array(saved["slack"], (plan.width,))),
+        moments=Moments(
+            families,
+            sums,
+            saved["roundoff"],
+            _array(saved["slack"], (plan.width,)),
+            saved["origins"] and _array(saved["origins"], (plan.width,)),
+        ),
         noise=_array(document["noise"], (plan.width,)),
         counts=Counts(**document["counts"]),
-        solution=replace(
-            solution,
-            residual_squares=np.asarray(solution.residual_squares),
-            constant=np.asarray(solution.constant, bool),
-        ),
+        solution=solution,
         method=Method(**document["method"]),
         library=_available(document["library"]),
         file_notes=tuple(document["notes"]),

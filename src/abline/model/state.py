@@ -13,7 +13,7 @@ from abline.design.layout import Layout
 from abline.design.recipe import Recipe, Rows
 from abline.design.selection import Encoded
 from abline.errors import AblineError
-from abline.model.tally import Tally, tally
+from abline.model.tally import Effort, Tally, tally
 from abline.moments.moments import Moments
 from abline.solve.least_squares import Problem, Solution
 from abline.sources.base import Library, Source, Wanted
@@ -64,7 +64,7 @@ class Training:
     source: Source
     wanted: Wanted
     recipe: Recipe
-    exact: bool
+    effort: Effort
     stamp: Hashable | None
     digest: Array | None
 
@@ -80,7 +80,7 @@ class Training:
         if self.digest is None:
             unchanged = self.source.stamp(self.wanted) == self.stamp
         else:
-            again = self.source.reduce(self.wanted, partial(tally, self.recipe, self.exact), Tally.__add__)
+            again = self.source.reduce(self.wanted, partial(tally, self.recipe, self.effort), Tally.__add__)
             digest = np.empty(0) if again.moments is None else self.digest_of(again)
             # A query may split its rows differently each time, which moves the last digits.
             unchanged = len(digest) == len(self.digest) and np.allclose(

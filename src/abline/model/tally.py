@@ -21,6 +21,14 @@ SELECTED, COMPLETE, WEIGHTED, LOG_WEIGHT = range(4)
 _FEW_CELLS = 5000
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Effort:
+    """How precisely a pass sums. `origins` are first taken from the numeric columns."""
+
+    exact: bool
+    origins: Array | None = None
+
+
 @dataclass(slots=True)
 class Tally:
     """What some rows add up to. Without a complete row there are no `moments`."""
@@ -130,13 +138,13 @@ def unit_of(column: Column) -> str:
     return "" if empty else column.unit
 
 
-def tally(recipe: Recipe, exact: bool, batch: Batch) -> Tally:
+def tally(recipe: Recipe, effort: Effort, batch: Batch) -> Tally:
     """Adds up one batch."""
     with np.errstate(all="ignore"):
         rows = recipe.rows(batch, trusting=not (batch.whole and batch.size < 20_000), as_stored=True)
-        found = _tally(recipe, rows, exact)
+        found = _tally(recipe, rows, effort)
         if not rows.checked and not _is_finite(found.moments):
-            found = _tally(recipe, recipe.rows(batch, as_stored=True), exact)
+            found = _tally(recipe, recipe.rows(batch, as_stored=True), effort)
     return found
 
 
@@ -144,7 +152,7 @@ def _is_finite(moments: Moments | None) -> bool:
     return moments is None or all(np.isfinite(table.high).all() for table in moments.tables.values())
 
 
-def _tally(recipe: Recipe, rows: Rows, exact: bool) -> Tally:
+def _tally(recipe: Recipe, rows: Rows, effort: Effort) -> Tally:
     batch, keep = rows.batch, rows.keep
     found = Tally(recipe, batch.size, np.empty(0))
     if keep is not None:
@@ -182,11 +190,18 @@ def _tally(recipe: Recipe, rows: Rows, exact: bool) -> Tally:
     found.require_room()
     sizes = {variable: len(known) for variable, known in found.levels.items()}
     observations = Observations(batch.size, products.columns(rows), codes, sizes, rows.weights, keep)
+    if effort.origins is not None:
+        observations.columns = [
+            column - origin if origin else column
+            for column, origin in zip(observations.columns, effort.origins[1:], strict=True)
+        ]
     if groups is not None:
         observations.groups, observations.group_count = groups.codes, len(groups.levels)
     found.moments = accumulate(
-        observations, products.families, exact=exact, whole=batch.whole, centred=recipe.formula.intercept
+        observations, products.families, exact=effort.exact, whole=batch.whole, centred=recipe.formula.intercept
     )
+    if effort.origins is not None:
+        found.moments = replace(found.moments, origins=effort.origins)
     for variable, known in found.levels.items() if from_sums else ():
         if len(present := np.flatnonzero(found.moments.level_weights(variable))) < len(known):
             found.levels[variable], found.moments = known[present], found.moments.reindexed(variable, present)

@@ -21,6 +21,8 @@ from abline.model.residuals import FULL_LEVERAGE, residuals
 from abline.model.state import Model
 from abline.solve.whitening import Whitened, loadings, whitened
 
+LEVERAGE_POWERS: dict[str | None, int] = {"HC2": 1, "HC3": 2}
+
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
@@ -57,11 +59,17 @@ def _uncertainty(model: Model) -> Uncertainty:
         middle, clusters = _clustered_middle(model)
     else:
         middle = model.training("A robust standard error").reduce(_batch_middle, np.add)
-        middle *= model.counts.weighted / model.df_residual if model.method.se == "HC1" else 1
-    basis = loadings(model.solution, model.layout)
+    middle, basis = middle * adjustment(model, clusters), loadings(model.solution, model.layout)
     errors = np.sqrt(np.maximum(((basis @ middle) * basis).sum(axis=1), 0.0))
     errors[np.isnan(model.coefficients)] = np.nan
     return Uncertainty(middle, model.df_residual if clusters is None else clusters - 1, errors, clusters)
+
+
+def adjustment(model: Model, clusters: Any) -> Any:
+    """The factor that corrects HC1 and clustered errors for the size of the sample."""
+    if clusters is not None:
+        return clusters / (clusters - 1) * (model.counts.weighted - 1) / model.df_residual
+    return model.counts.weighted / model.df_residual if model.method.se == "HC1" else 1.0
 
 
 def covariance(model: Model) -> Array:
@@ -109,7 +117,7 @@ def _batch_middle(model: Model, rows: Rows, encoded: Encoded) -> Array:
     places, encoded, errors, weights = complete_rows(model, rows, encoded)
     size, power = (
         len(model.solution.level_weights) + len(model.solution.whitener),
-        {"HC2": 1, "HC3": 2}.get(model.method.se or ""),
+        LEVERAGE_POWERS.get(model.method.se),
     )
     total = np.zeros((size, size))
     for part in whitened(model.solution, model.layout, encoded):
@@ -176,7 +184,7 @@ def _batch_scores(model: Model, rows: Rows, encoded: Encoded) -> _Scores:
 
 def _clustered_middle(model: Model) -> tuple[Array, int]:
     scores = model.training("A clustered standard error").reduce(_batch_scores, _Scores.__add__)
-    count, rows = len(scores.clusters), model.counts.weighted
+    count = len(scores.clusters)
     if count < 2:
         raise AblineError("Clustered errors need at least two clusters, but all rows used are in one.")
     by_level = scores.by_level.multiply(model.solution.level_weights**-0.5).tocsr()
@@ -186,4 +194,4 @@ def _clustered_middle(model: Model) -> tuple[Array, int]:
     else:
         mixed = by_level.T @ scores.dense
         middle = np.block([[(by_level.T @ by_level).toarray(), mixed], [mixed.T, scores.dense.T @ scores.dense]])
-    return middle * (count / (count - 1) * (rows - 1) / model.df_residual), count
+    return middle, count

@@ -6,7 +6,7 @@ all cross-products are held in a few tables, one for each such union, whose size
 rows. Numeric column 0 is the column of ones. Tables of different rows add.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations_with_replacement
 
@@ -62,6 +62,8 @@ class Moments:
     tables: dict[Factors, Extended]
     roundoff: float
     slack: Array
+    # What was taken from each numeric column before summing, if anything.
+    origins: Array | None = None
 
     @property
     def plan(self) -> Plan:
@@ -75,11 +77,19 @@ class Moments:
 
     def __add__(self, other: "Moments") -> "Moments":
         tables = {factors: table + other.tables[factors] for factors, table in self.tables.items()}
-        return Moments(self.families, tables, max(self.roundoff, other.roundoff), self.slack + other.slack)
+        return replace(self, tables=tables, roundoff=max(self.roundoff, other.roundoff), slack=self.slack + other.slack)
 
     def products(self, factors: Factors, left: Array, right: Array) -> Extended:
         """The sums of w u v in each cell, for u in `left` and v in `right`."""
         return self.tables[factors][self.plan.places[factors][left[:, None], right]]
+
+    def about_zero(self, columns: Array) -> Extended:
+        """The products among columns that have no factor, with their origins put back. The first must be the ones."""
+        sums = self.products((), columns, columns)
+        if self.origins is None:
+            return sums
+        sums = sums + sums[:1] * self.origins[columns, None]
+        return sums + sums[:, :1] * self.origins[columns]
 
     def level_weights(self, factor: int) -> Array:
         """The total weight of each level of a factor, by group if there are groups."""
@@ -100,9 +110,9 @@ class Moments:
                 tables[factors] = Extended(table.high.take(sources, axis), table.low.take(sources, axis))
                 if len(new):
                     tables[factors][(slice(None),) * axis + (new,)] = 0.0
-        return Moments(self.families, tables, self.roundoff, self.slack)
+        return replace(self, tables=tables)
 
     def of_groups(self, groups: int | slice) -> "Moments":
         """The moments of one group, or of a run of groups."""
         tables = {factors: table[..., groups] for factors, table in self.tables.items()}
-        return Moments(self.families, tables, self.roundoff, self.slack)
+        return replace(self, tables=tables)

@@ -133,7 +133,7 @@ class _Equations:
 
 def _equations(problem: Problem, absorbed: tuple[int, ...], columns: Selection, precision: Precision) -> _Equations:
     moments, layout = problem.moments, problem.layout
-    centred = layout.formula.intercept and moments.roundoff < ROUNDOFF[precision]
+    centred = layout.formula.intercept and moments.roundoff < ROUNDOFF[precision] and moments.origins is None
     centres = gram.means(moments) if centred else None
     mixing = columns.mixing(problem.present)
     products = gram.cross(moments, columns.blocks, columns, columns.raw_size, precision, centres)
@@ -148,8 +148,10 @@ def _equations(problem: Problem, absorbed: tuple[int, ...], columns: Selection, 
     weights = converted(moments.products(term.factors, term.products, term.products), precision)
     weights = weights[0, 0] if term.factors else weights[0]
     means = sums / weights[:, None]
-    shifts = np.zeros_like(norms) if centres is None else _per_column(centres, columns, dense_only=True)
-    sizes = norms if centres is None else norms + rounded(weights).sum() * shifts**2
+    shifts, sizes = np.zeros_like(norms), norms
+    if (origins := moments.origins if centres is None else centres) is not None:
+        shifts = _per_column(origins, columns, dense_only=True)
+        sizes = norms + rounded(weights).sum() * shifts**2
     return _Equations(products - inner(sums, means), weights, means, shifts, norms, sizes)
 
 
@@ -228,7 +230,7 @@ def _solution(
         variances=variances,
         explained=explained * ~constant,
         residual_squares=residual_squares,
-        constant=constant,
+        constant=np.asarray(constant),
         absorbed=absorbed,
         others=others,
         level_weights=weights,

@@ -67,22 +67,23 @@ def whitened(solution: Solution, layout: Layout, rows: Encoded, fewest: int = 0)
             centred -= solution.level_means.T.take(np.atleast_1d(levels), axis=1)
         estimable = None
         if len(solution.dependencies):
-            sizes = np.abs(solution.dependencies) @ (np.abs(centred) + _ESTIMABLE * solution.column_scales[:, None])
-            estimable = is_estimable(solution.dependencies @ centred, sizes)
+            estimable = is_estimable(solution.dependencies[..., None], centred, solution.column_scales[:, None])
         dense = centred * solution.whitener if len(centred) == 1 else solution.whitener @ centred
         yield Whitened(part, levels, scales[levels], dense, estimable)
 
 
-def is_estimable(departures: Array, sizes: Array) -> Array:
-    """Whether rows obey the data's exact linear relations, given how far they depart and the size of the parts."""
+def is_estimable(relations: Array, centred: Array, scales: Array) -> Array:
+    """Whether each row obeys the exact linear relations of the data. The last axis of all three is the rows."""
+    departures = np.einsum("ijn,jn->in", relations, centred)
+    sizes = np.einsum("ijn,jn->in", np.abs(relations), np.abs(centred) + _ESTIMABLE * scales)
     return np.asarray(~(np.abs(departures) > _ESTIMABLE * sizes).any(axis=0))
 
 
 def loadings(solution: Solution, layout: Layout) -> Array:
     """B, with a row of zeros for each aliased coefficient."""
     count = len(solution.level_weights)
-    matrix = np.zeros((len(layout.names), count + len(solution.whitener)))
-    matrix[select(layout, solution.others).columns, count:] = solution.whitener.T
+    matrix = np.zeros((len(layout.names), count + len(solution.whitener), *solution.whitener.shape[2:]))
+    matrix[select(layout, solution.others).columns, count:] = solution.whitener.swapaxes(0, 1)
     if count:
         columns, scales = select(layout, solution.absorbed).columns, solution.level_weights**-0.5
         matrix[columns, count:] = solution.level_loadings

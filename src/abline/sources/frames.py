@@ -137,9 +137,7 @@ class PandasSource(FrameSource):
 
     def held(self, name: str) -> Any:
         series = self.frame[self._labels[name]]
-        return (
-            values if isinstance(values := series.values, np.ndarray) and values.dtype.kind in "fiub" else series.array
-        )
+        return series.values if isinstance(dtype := series.dtype, np.dtype) and dtype.kind in "fiub" else series.array
 
     def original(self, start: int, stop: int) -> Any:
         return self.frame.iloc[start:stop]

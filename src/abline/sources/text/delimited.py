@@ -185,7 +185,7 @@ class DelimitedFile(Table):
         last = len(self.columns) - 1
         marks = set(order.plain.values())
         typed = order.care == Care.TYPED and len(marks) == 1 and self.separator not in marks
-        numeric = {places[name] for name in order.plain if typed and name in places}
+        numeric = {places[name] for name in order.plain if typed and name not in order.coded}
         if (order.care > Care.TYPED or self.encoding == "cp1252") and not block.isascii():
             block = self._decoded(block).encode()
         try:
@@ -202,7 +202,7 @@ class DelimitedFile(Table):
             raise NeedsCare(Care(order.care + 1)) from None
         if not self._is_regular(block, frame.height, frame.width > last, frame[str(last)].has_nulls()):
             raise NeedsCare(Care.CAREFUL)
-        cells = {name: cells_of_series(frame[str(place)], order.plain.get(name)) for name, place in places.items()}
+        cells = {name: cells_of_series(frame[str(place)], name, order) for name, place in places.items()}
         return Chunk(frame.height, cells, 0, self.name)
 
     def _is_regular(self, block: bytes, rows: int, all_read: bool, last_has_blanks: bool) -> bool:

@@ -91,6 +91,6 @@ class JsonLines(Table):
         keys, line = {name: self.keys[self.columns.index(name)] for name in order.names}, 1
         with reading(self.name):
             for frame in self._scan().select(pl.selectors.by_name(list(keys.values()) or self.keys)).collect_batches():
-                cells = {name: cells_of_series(frame[key], order.plain.get(name)) for name, key in keys.items()}
+                cells = {name: cells_of_series(frame[key], name, order) for name, key in keys.items()}
                 yield Chunk(frame.height, cells, line, self.name)
                 line += frame.height

@@ -4,13 +4,14 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from abline.columns import Column, Factor, Numeric
+from abline.columns import Column, Factor, Numeric, Unit
 from abline.sources.options import File
 from abline.sources.text.dates import typed_date
-from abline.sources.text.numbers import typed_number
+from abline.sources.text.numbers import CODE, PLAIN, typed_number
 from abline.sources.text.table import Cells, tidied
 
 LOGICALS = {"true": 1.0, "false": 0.0}
@@ -40,53 +41,49 @@ def is_missing_number(text: str) -> bool:
 class Reading:
     """A verdict. `decimal` and `order` are None while no cell has depended on them."""
 
-    kind: str
+    kind: Unit | Literal["text"]
     decimal: str | None = None
     unit: str = ""
     order: str | None = None
     # Whether the numbers are bare, so that a fast parser can read them.
     plain: bool = False
+    # Whether any cell that is not bare would make the column text, as inside factor().
+    coded: bool = False
 
     def column(self, cells: Cells, options: File) -> tuple[Column, Counter[str]]:
         """The converted cells, and how often each notable mark of a missing value occurs."""
-        if cells.texts is None:
-            assert cells.numbers is not None
-            return Numeric(cells.numbers), Counter()
-        texts = [tidied(text) for text in cells.texts.levels.tolist()]
-        absent = [is_missing(text, options) or (self.kind != "text" and is_missing_number(text)) for text in texts]
         marks: Counter[str] = Counter()
-        for code in np.flatnonzero(absent).tolist():
-            if texts[code] not in _UNREMARKABLE:
-                marks[texts[code]] += int(np.count_nonzero(cells.texts.codes == code))
-        present = [None if gone else text for text, gone in zip(texts, absent, strict=True)]
-        if self.kind == "text":
-            return cells.texts.relabelled(present), marks
-        values = np.array([math.nan if text is None else self._value(text, options) for text in present])
-        return self._numeric(cells, cells.texts, values), marks
+        numbers = cells.numbers
+        if cells.texts is not None:
+            present = self._present(cells.texts, options, marks)
+            if self.kind == "text":
+                return cells.texts.relabelled(present), marks
+            values = np.array([math.nan if text is None else self._value(text, options) for text in present])
+            typed = cells.texts.lookup(values, np.nan)
+            numbers = typed if numbers is None else np.where(cells.texts.codes < 0, numbers, typed)
+        assert numbers is not None
+        for mark in filter(PLAIN.fullmatch, options.missing if self.kind == "number" else ()):
+            if (marked := numbers == float(mark)).any():
+                marks[mark] += int(marked.sum())
+                numbers = np.where(marked, np.nan, numbers)
+        return Numeric(numbers / 86_400 if self.kind == "date" else numbers, self.kind), marks
 
-    def _numeric(self, cells: Cells, texts: Factor, values: np.ndarray) -> Numeric:
-        numbers = texts.lookup(values, np.nan)
-        if cells.numbers is not None:
-            numbers = np.where(texts.codes < 0, cells.numbers, numbers)
-        if self.kind == "date":
-            return Numeric(numbers / 86_400, "date")
-        return Numeric(
-            numbers, "number" if self.kind == "number" else "logical" if self.kind == "logical" else "datetime"
-        )
+    def _present(self, factor: Factor, options: File, marks: Counter[str]) -> list[str | None]:
+        """The tidied levels, with None for the missing ones, which are counted."""
+        texts: list[str | None] = []
+        for code, text in enumerate(map(tidied, factor.levels.tolist())):
+            absent = is_missing(text, options) or (self.kind != "text" and not self.coded and is_missing_number(text))
+            if absent and text not in _UNREMARKABLE:
+                marks[text] += int(np.count_nonzero(factor.codes == code))
+            texts.append(None if absent else text)
+        return texts
 
     def _value(self, text: str, options: File) -> float:
         value = None
         if self.kind == "logical":
             value = LOGICALS.get(text.lower())
         elif self.kind == "number":
-            number = typed_number(text)
-            if (number is not None and number.unit == self.unit) or (
-                number and not number.unit and _is_currency(self.unit)
-            ):
-                assert number is not None
-                value = number.with_comma if self.decimal == "," else number.with_point
-                if self.decimal is None and "," in text:
-                    value = None
+            value = self._number(text)
         elif (date := typed_date(text, options.date_format)) and (self.kind == "datetime" or not date.has_time):
             value = date.month_first if self.order == "month first" else date.day_first
             if self.order is None and date.day_first != date.month_first:
@@ -94,6 +91,14 @@ class Reading:
         if value is None:
             raise Misjudged
         return value
+
+    def _number(self, text: str) -> float | None:
+        number = typed_number(text)
+        if number is None or (self.coded and CODE.fullmatch(text)) or (self.decimal is None and "," in text):
+            return None
+        if number.unit != self.unit and (number.unit or not _is_currency(self.unit)):
+            return None
+        return number.with_comma if self.decimal == "," else number.with_point
 
 
 def _is_currency(unit: str) -> bool:

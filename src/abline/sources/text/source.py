@@ -4,6 +4,7 @@ A large file is read once, on the assumption that it goes on as it began. Each c
 does not fit, the whole of each column is surveyed and the pass starts again.
 """
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
@@ -48,18 +49,19 @@ class TextSource(Source):
         others = [name for name in dict.fromkeys(self.columns) if wanted.original and name not in wanted.names]
         return keys + [(name, True) for name in others]
 
-    def _chunks(self, names: Sequence[str], plain: dict[str, str]) -> Iterator[Chunk]:
+    def _chunks(self, keys: Sequence[tuple[str, bool]]) -> Iterator[Chunk]:
+        names, coded = [name for name, _ in keys], frozenset(name for name, as_text in keys if as_text)
         for table in self.tables:
             for name in names:
                 if name not in table.columns:
                     raise AblineError(
                         f"{table.name} has no column {name!r}. {suggestion(name, table.columns, 'columns')}"
                     )
-            yield from table.chunks(Order(names, plain, self.care, self.keep_blank_rows))
+            yield from table.chunks(Order(names, self._plain(keys), coded, self.care, self.keep_blank_rows))
 
     def _plain(self, keys: Sequence[tuple[str, bool]]) -> dict[str, str]:
-        """The columns for the fast number parser, which would take a missing mark such as -999 for a number."""
-        readings = {key[0]: self.readings[key] for key in keys if key in self.readings and not self.options.missing}
+        """The columns for the fast number parser, and the decimal mark of each."""
+        readings = {key[0]: self.readings[key] for key in keys if key in self.readings}
         plain = {name: reading for name, reading in readings.items() if reading.plain}
         marks = {reading.decimal for reading in plain.values()}
         return {
@@ -94,12 +96,11 @@ class TextSource(Source):
     def _survey(self, keys: list[tuple[str, bool]]) -> None:
         unsettled = [key for key in keys if key not in self.settled]
         self.care = max(self.care, Care.TEXT)
-        # Parsing would lose the leading zeros of a code.
-        plain = self._plain([key for key in unsettled if not key[1]])
+        plain = self._plain(unsettled)
         while True:
             surveys = [Survey(name, self.options) for name, _ in unsettled]
             try:
-                for chunk in self._chunks([name for name, _ in unsettled], plain):
+                for chunk in self._chunks(unsettled):
                     for survey in surveys:
                         survey.add(chunk, plain.get(survey.name))
                 break
@@ -115,13 +116,13 @@ class TextSource(Source):
         marks: dict[str, Counter[str]] = {name: Counter() for name, _ in keys}
         spellings: dict[str, dict[str, str]] = {name: {} for name, as_text in keys if not as_text}
         left_out = {}
-        for chunk in self._chunks([name for name, _ in keys], self._plain(keys)):
+        for chunk in self._chunks(keys):
             columns = {}
             for key in keys:
                 columns[key[0]], found = self.readings[key].column(chunk.cells[key[0]], self.options)
                 marks[key[0]] += found
             for name, known in spellings.items():
-                _require_one_case(name, columns[name], known)
+                _require_one_spelling(name, columns[name], known)
             left_out[id(chunk.left_out)] = chunk.left_out
             yield Piece(chunk.size, partial(_identity, columns), partial(self._original, columns))
         self.marks |= marks
@@ -183,10 +184,15 @@ def _whole(column: Column) -> Column:
     return column
 
 
-def _require_one_case(name: str, column: Column, known: dict[str, str]) -> None:
+def _require_one_spelling(name: str, column: Column, known: dict[str, str]) -> None:
+    """Refuses levels that are probably one level typed in two ways."""
     for level in column.levels.tolist() if isinstance(column, Factor) else ():
-        if (other := known.setdefault(level.casefold(), level)) != level:
+        loose = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
+        if (other := known.setdefault(loose, level)) != level:
+            how, merge = "spacing, letter width or a final full stop", "by correcting the file"
+            if other.casefold() == level.casefold():
+                how, merge = "letter case", f"with tolower({quoted_name(name)})"
             raise AblineError(
-                f"Column {name!r} has levels that differ only in letter case: {other!r} and {level!r}. Merge them "
-                f"with tolower({quoted_name(name)}), or keep them apart with factor({quoted_name(name)})."
+                f"Column {name!r} has levels that differ only in {how}: {other!r} and {level!r}. Merge them {merge}, "
+                f"or keep them apart with factor({quoted_name(name)})."
             )

@@ -1,8 +1,7 @@
 """Gathers evidence on what a column of text holds, and reaches a verdict or says why there is none."""
 
-import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,11 +9,10 @@ from abline.errors import AblineError, listed
 from abline.formula.syntax import quoted_name
 from abline.sources.options import File
 from abline.sources.text.dates import typed_date
-from abline.sources.text.numbers import PLAIN, typed_number
+from abline.sources.text.numbers import CODE, PLAIN, typed_number
 from abline.sources.text.reading import LOGICALS, Reading, is_missing, is_missing_number
 from abline.sources.text.table import Cells, Chunk, tidied
 
-_CODE = re.compile(r"[+-]?0[0-9].*|[+-]?[0-9]{16,}")
 # With no more different values than this, "10mg" and "20mg" are labels rather than measurements.
 _FEW_LABELS = 10
 _FACTOR_HINT = "take the text as it stands with factor({})"
@@ -88,7 +86,7 @@ class Survey:
             things.append("decimal ," if number.with_point is None else "decimal .")
         elif number.with_point != number.with_comma:
             things.append("either comma" if "," in text else "either point")
-        if _CODE.fullmatch(text) or not PLAIN.fullmatch(text.replace(",", ".", 1)):
+        if CODE.fullmatch(text) or not PLAIN.fullmatch(text.replace(",", ".", 1)):
             things.append("not plain")
         if not PLAIN.fullmatch(text.replace(",", ".", 1)):
             things.append("dressed")
@@ -116,10 +114,9 @@ class Survey:
                 reading = self.verdict(False, file_decimal)
             except AblineError:
                 return Reading("text")
-            plain = reading.kind == "number" and "not plain" not in self.examples
-            return (
-                reading if plain or (reading.kind in ("date", "datetime") and not counts["mark"]) else Reading("text")
-            )
+            if counts["mark"] or (reading.kind == "number" and "not plain" in self.examples):
+                return Reading("text")
+            return replace(reading, coded=True)
         if 2 * counts["date"] > filled:
             return self._date_verdict()
         measured = counts["word"] and len(self.labels) > _FEW_LABELS and sum(map(bool, self.units)) <= 3

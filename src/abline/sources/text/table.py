@@ -14,7 +14,7 @@ import numpy as np
 from abline.columns import Array, Factor, text_factor
 from abline.errors import AblineError
 from abline.sources.options import File
-from abline.sources.text.numbers import typed_number
+from abline.sources.text.numbers import CODE, typed_number
 
 # A line number and the fields that end on that line.
 Record = tuple[int, list[str]]
@@ -68,6 +68,8 @@ class Order:
 
     names: Sequence[str]
     plain: dict[str, str]
+    # The columns in which a number such as 007 is a code, and stays text.
+    coded: frozenset[str]
     care: Care
     keep_blank_rows: bool
 
@@ -235,19 +237,23 @@ class Table(ABC):
         return Chunk(len(rows), cells, [row[0] for row in rows], self.name, left_out)
 
 
-def cells_of_series(series: object, decimal: str | None) -> Cells:
-    """The cells of a Polars column. With a `decimal` mark, plain numbers are parsed at once."""
+def cells_of_series(series: object, name: str, order: Order) -> Cells:
+    """The cells of a Polars column. Plain numbers are parsed at once, where they are expected."""
     import polars as pl
 
     from abline.sources import convert
 
     assert isinstance(series, pl.Series)
-    numbers = None
+    numbers, decimal = None, order.plain.get(name)
     if series.dtype == pl.Float64:
         return Cells(None, series.to_numpy())
     if decimal is not None:
         spelled = series if decimal == "." else series.str.replace_many([".", ","], ["!", "."])
         numbers = spelled.cast(pl.Float64, strict=False).to_numpy()
+        if name in order.coded:
+            numbers = np.where(
+                series.str.contains(f"^(?:{CODE.pattern})$").fill_null(False).to_numpy(), np.nan, numbers
+            )
         series = pl.select(pl.when(pl.Series(np.isnan(numbers))).then(series)).to_series()
     texts = convert.from_polars(series, series.name)
     assert isinstance(texts, Factor)
