@@ -203,7 +203,8 @@ def features(rows, label):
             lambda data: lm(THREE, data).augment(),
             {
                 "statsmodels": influence,
-                "R": f"{{ m <- lm({THREE}, d); i <- lm.influence(m, FALSE); list(rstandard(m, i), rstudent(m, i), cooks.distance(m, i)) }}",
+                "R": f"{{ m <- lm({THREE}, d); i <- lm.influence(m, FALSE); "
+                "list(rstandard(m, i), rstudent(m, i), cooks.distance(m, i)) }",
             },
         ),
         Case(

@@ -13,7 +13,10 @@ from timing import best, once, process
 import abline
 
 COMMAND = str(Path(sys.executable).with_name("abline"))
-SCRIPT = "import pandas as pd, statsmodels.api as sm, statsmodels.formula.api as smf; d = pd.read_csv('{}'); m = smf.ols('y ~ x1 + x2 + x3', d).fit(); {}"
+SCRIPT = (
+    "import pandas as pd, statsmodels.api as sm, statsmodels.formula.api as smf; d = pd.read_csv('{}'); "
+    "m = smf.ols('y ~ x1 + x2 + x3', d).fit(); {}"
+)
 SCRIPTS = {
     "fit": "print(m.summary())",
     "anova": "print(sm.stats.anova_lm(m))",
@@ -38,7 +41,10 @@ def files():
         report = pds.lin_reg_report(*predictors(frame), target="y", add_bias=True)
         ours = best(lambda path=path: abline.lm("y ~ .", path).tidy(), slow=60)
         reading, peer = best(scan(path).collect), best(scan(path).select(report).collect)
-        yield f"| {kind}, 4M rows | {seconds(ours)} | {seconds(reading)} | {seconds(peer)} | {peer / ours:.1f}x | {target}x |"
+        yield (
+            f"| {kind}, 4M rows | {seconds(ours)} | {seconds(reading)} | {seconds(peer)} | {peer / ours:.1f}x "
+            f"| {target}x |"
+        )
 
 
 def commands():
@@ -54,8 +60,14 @@ def commands():
             ours = best(process(COMMAND, name, *arguments), slow=60)
             peer = best(process(sys.executable, "-c", SCRIPT.format("data.csv", script)))
             target = "2.5x" if (name, rows) == ("fit", 300) else ""
-            yield f"| `abline {name}`, {rows:,} rows | {seconds(ours)} | {seconds(peer)} | {peer / ours:.1f}x | {target} |"
-        yield f"| `abline report`, {rows:,} rows | {seconds(best(process(COMMAND, 'report', formula, 'data.csv', '-o', 'r.html')))} | | | |"
+            yield (
+                f"| `abline {name}`, {rows:,} rows | {seconds(ours)} | {seconds(peer)} | {peer / ours:.1f}x "
+                f"| {target} |"
+            )
+        yield (
+            f"| `abline report`, {rows:,} rows | "
+            f"{seconds(best(process(COMMAND, 'report', formula, 'data.csv', '-o', 'r.html')))} | | | |"
+        )
 
 
 def compiling():

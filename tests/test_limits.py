@@ -52,7 +52,7 @@ def test_refused_before_any_large_allocation(right, said):
 
 def test_too_many_groups_for_memory():
     rows = np.arange(400_000)
-    with refusal("GB", "400,000 groups"):
+    with refusal("GB", "groups or more"):
         lm("y ~ factor(a)", {"y": rows, "a": rows % 500, "g": rows}, by="g")
 
 
@@ -140,7 +140,7 @@ def test_any_saved_file(tmp_path_factory, data):
         )
     )
     # Half the files get a fresh checksum, so that the checks behind it are reached too.
-    document |= {"checksum": saving._checksum(document)} if data.draw(st.booleans()) else {}
+    document |= {"checksum": saving.checksum_of(document)} if data.draw(st.booleans()) else {}
     path = tmp_path_factory.getbasetemp() / "fuzzed.json"
     path.write_bytes(json.dumps(document).encode()[: data.draw(st.sampled_from([None, None, None, 2000]))])
     with contextlib.suppress(AblineError):

@@ -40,7 +40,9 @@ def test_a_curve_against_the_original_variable(cars):
 def test_a_factor(plants):
     (axes,) = lm("height ~ factor(dose)", plants).plot().axes
     assert [label.get_text() for label in axes.get_xticklabels()] == ["1", "2", "5", "10"]
-    assert_close(drawn(axes, "fit")[0].get_ydata(), plants.group_by("dose").mean().sort("dose")["height"])
+    assert_close(
+        drawn(axes, "fit")[0].get_ydata(), plants.group_by("dose").agg(pl.mean("height")).sort("dose")["height"]
+    )
 
 
 def test_a_line_for_each_level(plants):

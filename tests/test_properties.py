@@ -108,5 +108,5 @@ def test_a_late_missing_value_or_infinity_is_found():
     data["x"][-5] = np.nan
     assert lm("y ~ x", data).glance()["nobs"][0] == len(data["x"]) - 1
     data["y"][-2] = np.inf
-    with pytest.raises(ValueError, match="y is infinite .* in row 1199999"):
+    with pytest.raises(ValueError, match=r"y is infinite .* in row 1199999"):
         lm("y ~ x", data)

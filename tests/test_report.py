@@ -12,7 +12,8 @@ import pytest
 from abline import lm
 
 # Runs in a page that frames the report at each width, so that the report itself needs no script.
-MEASURE = """<script>onload = () => document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(frame => {
+MEASURE = """<script>
+onload = () => document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(frame => {
   const page = frame.contentDocument;
   return {overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth, text: page.body.innerText,
           images: [...page.images].map(image => image.naturalWidth), scripts: page.scripts.length};

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from abline.model.fits import Fits
     from abline.model.lines import binned_means, line_errors
     from abline.model.lm import lm
-    from abline.model.saving import load
+    from abline.model.loading import load
     from abline.model.simulation import sampling_study
     from abline.sources.datasets import dataset
     from abline.sources.options import read
@@ -52,7 +52,7 @@ _HOMES = {
     "is_linear": "formula.linearity",
     "line_errors": "model.lines",
     "lm": "model.lm",
-    "load": "model.saving",
+    "load": "model.loading",
     "read": "sources.options",
     "sampling_study": "model.simulation",
 }

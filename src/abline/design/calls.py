@@ -29,6 +29,13 @@ class Request:
     parameters: tuple[float, ...] = ()
 
     @property
+    def size(self) -> int:
+        """How many numbers the answer has."""
+        if self.statistic == "polynomial":
+            return 2 * int(self.parameters[0]) + 1
+        return {"moments": 4, "range": 2}.get(self.statistic, len(self.parameters))
+
+    @property
     def key(self) -> str:
         """The name under which the answer is stored."""
         return " ".join([self.statistic, *map(repr, self.parameters), "of", self.node.text])

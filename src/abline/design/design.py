@@ -61,7 +61,8 @@ class Design:
                 row = int(unseen.argmax())
                 raise AblineError(
                     f"{self.recipe.formula.variables[variable].text} is "
-                    f"{levels.labels(factor.levels[[factor.codes[row]]])[0]!r} in {rows.batch.place(row)}, a level that "
+                    f"{levels.labels(factor.levels[[factor.codes[row]]])[0]!r} in {rows.batch.place(row)}, "
+                    "a level that "
                     f"the model has not seen. Its levels are: {listed(self.layout.factors[variable].labels, 20)}."
                 )
         return factor.lookup(np.maximum(found, 0), 0)

@@ -75,13 +75,7 @@ def _evaluate(node: Node, scope: Scope) -> Value:
     for operator, other in zip(node.labels, node.children[1:], strict=True):
         if operator in ("~", "="):
             raise AblineError(f"{operator} cannot be used in {node.text}. To compare, write ==.")
-        if operator == "/" and isinstance(result, list):
-            # Probabilities are often written as 0:4/4.
-            result = list(
-                (np.array(result, dtype=float) / values.numbers(_evaluate(other, scope), other.text)).tolist()
-            )
-        else:
-            result = values.apply(operator, result, _evaluate(other, scope), (first.text, other.text))
+        result = values.apply(operator, result, _evaluate(other, scope), (first.text, other.text))
     return result
 
 

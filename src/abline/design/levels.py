@@ -133,7 +133,7 @@ def positions(levels: Array, within: Array) -> Array:
         ) < 4 * len(within):
             table = np.full(span + 3, -1)
             table[within.astype(np.int64) - low + 1] = np.arange(len(within))
-            return table.take(levels.astype(np.int64) - low + 1, mode="clip")
+            return np.asarray(table.take(levels.astype(np.int64) - low + 1, mode="clip"))
         order = np.argsort(within, kind="stable")
         found = order[np.minimum(np.searchsorted(within[order], levels), len(within) - 1)]
         return np.where(within[found] == levels, found, -1)

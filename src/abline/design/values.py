@@ -92,6 +92,10 @@ def apply(operator: str, left: Value, right: Value, texts: tuple[str, str]) -> V
         return _membership(left, right if isinstance(right, list) else [right], texts)
     if operator in _COMPARISONS:
         return _comparison(operator, left, right, texts)
+    if operator in _ARITHMETIC and isinstance(left, list) and isinstance(right, Numeric) and not right.stored.ndim:
+        # Probabilities are often written as 0:4/4.
+        each = (numbers(item if isinstance(item, str) else number(item), texts[0]) for item in left)
+        return [float(_ARITHMETIC[operator](item, right.values)) for item in each]
     a, b = numbers(left, texts[0]), numbers(right, texts[1])
     if operator in _ARITHMETIC:
         return Numeric(np.asarray(_ARITHMETIC[operator](a, b)))

@@ -20,7 +20,7 @@ from abline.model.fitting import least_squares
 from abline.model.result import Result, texts
 from abline.model.state import Model
 from abline.solve.least_squares import Solution, solve
-from abline.solve.whitening import loadings
+from abline.solve.whitening import loadings, triangle_of
 
 if TYPE_CHECKING:
     from abline.model.fit import Fit
@@ -76,7 +76,7 @@ def added_to_all(model: Model, terms: list[int]) -> list[tuple[int, float]]:
             distances = estimates / np.sqrt(solution.variances[columns])
         else:
             basis = loadings(solution, layout) if basis is None else basis
-            distances = np.linalg.solve(np.linalg.qr(basis[columns].T, "r").T, estimates)
+            distances = np.linalg.solve(triangle_of(basis[columns]), estimates)
         found.append((len(estimates), float(distances @ distances) * (not solution.constant)))
     return found
 
@@ -169,7 +169,7 @@ def _offsets(model: Model) -> list[str]:
 
 
 def _sums_by_name(model: Model) -> dict[str, Array]:
-    """For the weights, the response and each plain numeric column: its sum, sum of squares and sum with the response."""
+    """For the ones, the response and each plain numeric column: its products with ones, itself and the response."""
     moments, variables = model.moments, model.design.recipe.formula.variables
     sums = {}
     for pairs, column in model.layout.products.index.items():

@@ -99,7 +99,7 @@ def _normal_quantiles(values: Array, rows: Array) -> Scatter:
     ranks = np.arange(count)
     if count > _QUANTILE_POINTS:
         # Evenly spaced on the page, which keeps every point of the tails.
-        spaced = special.ndtr(np.linspace(*expected(ranks[[0, -1]]), _QUANTILE_POINTS))
+        spaced = special.ndtr(np.linspace(-1, 1, _QUANTILE_POINTS) * expected(ranks[-1:]))
         ranks = np.unique(np.minimum(spaced * count, count - 1).astype(np.intp))
     x, (low, high) = expected(ranks), np.interp([(count - 1) / 4, 3 * (count - 1) / 4], np.arange(count), ordered)
     line = np.array([x[[0, -1]], (low + high) / 2 + x[[0, -1]] * (high - low) / (2 * special.ndtri(0.75))])

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from abline.columns import Array, Column
+from abline.columns import Array, Batch, Column
 from abline.design import levels
 from abline.design.design import Design
 from abline.design.layout import FactorCoding, layout_for
@@ -68,11 +68,11 @@ def _why_no_rows(found: Tally, source: Source, wanted: Wanted) -> str:
         return f"none of the {found.rows:,} rows meets subset={found.recipe.subset.text}"
     if found.counts[COMPLETE].any():
         return "all weights are zero"
-    gaps = source.reduce(
-        wanted,
-        lambda batch: Counter({name: int(one.missing().sum()) for name, one in batch.columns.items()}),
-        Counter.__add__,
-    )
+
+    def count_gaps(batch: Batch) -> Counter[str]:
+        return Counter({name: int(column.missing().sum()) for name, column in batch.columns.items()})
+
+    gaps = source.reduce(wanted, count_gaps, lambda a, b: a + b)
     where = listed(f"{name} is missing in {count:,}" for name, count in gaps.most_common() if count)
     return f"each of the {found.rows:,} rows has a missing value ({where or 'made by a term of the formula'})"
 

@@ -37,7 +37,7 @@ class Points:
         # Rows are chosen by their values, so the choice is the same however the rows are batched.
         x, y = np.concatenate([self.x, other.x]), np.concatenate([self.y, other.y])
         if len(x) > _SHOWN_POINTS:
-            scrambled = (x.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(11)) ^ y.view(np.uint64)
+            scrambled: Array = (x.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(11)) ^ y.view(np.uint64)
             scrambled = (scrambled ^ scrambled >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9)
             chosen = np.argpartition(scrambled, _SHOWN_POINTS)[:_SHOWN_POINTS]
             x, y = x[chosen], y[chosen]
@@ -190,6 +190,6 @@ def line_errors(formula: str, data: Any, intercept: Any, slope: Any) -> LineErro
         errors = (y - (a + b * x) for a, b in lines.T)
         return np.array([[each.sum(), np.abs(each).sum(), each @ each] for each in errors]).T
 
-    sums, points, dropped, library = _scan(formula, data, measure, np.add)
+    sums, points, dropped, library = _scan(formula, data, measure, lambda a, b: a + b)
     columns = dict(zip(("intercept", "slope", "sum", "sum_abs", "sum_sq"), [*lines, *sums], strict=True))
     return LineErrors(columns, library, points, dropped)

@@ -199,7 +199,7 @@ def picture(
     for panel in panels:
         panel.fitted = panel.y - sample.errors if residuals else None
         panel.bins = None if bins is None or bins is False else _bins(panel, bins)
-    return Picture(model.layout.formula.response, panels, level, len(shown) > 1, by and by.name, stride)
+    return Picture(model.layout.formula.response, panels, level, len(shown) > 1, by.name if by else None, stride)
 
 
 def _panel(
@@ -290,7 +290,8 @@ def facets(groups: "Groups", chosen: list[int] | None, **options: Any) -> dict[s
     indices = range(len(groups.keys)) if chosen is None else chosen
     if not 0 < len(indices) <= MOST_PANELS:
         raise AblineError(
-            f"There are {len(indices):,} groups, and a plot has at most {MOST_PANELS} panels. Choose some with keys=[...]."
+            f"There are {len(indices):,} groups, and a plot has at most {MOST_PANELS} panels. "
+            "Choose some with keys=[...]."
         )
     found: dict[str, Picture | str] = {}
     for index in indices:

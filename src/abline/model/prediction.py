@@ -57,7 +57,8 @@ class Predictor:
         if usable is not None:
             if (lost := ~usable if rows.keep is None else rows.keep & ~usable).any():
                 warnings.warn(
-                    f"The fit has aliased terms, and cannot estimate the mean of {rows.batch.place(int(lost.argmax()))} "
+                    "The fit has aliased terms, and cannot estimate the mean of "
+                    f"{rows.batch.place(int(lost.argmax()))} "
                     f"({np.count_nonzero(lost):,} such rows). Those predictions are missing.",
                     stacklevel=2,
                 )

@@ -13,7 +13,7 @@ from abline.model.fitting import least_squares, with_terms
 from abline.model.lm import with_method
 from abline.model.result import Columns, texts
 from abline.model.state import Model
-from abline.solve.whitening import loadings
+from abline.solve.whitening import loadings, triangle_of
 
 # A step must gain more than rounding could.
 _GAIN = 1e-7
@@ -136,11 +136,11 @@ def inflation_factors(model: Model) -> Columns:
     skip, terms = int(layout.formula.intercept), [coded for coded in layout.terms if coded.term]
     basis = loadings(model.solution, layout)[skip:]
     # With R = L L', the blocks come from L and its inverse without squaring the condition number.
-    factor = np.linalg.qr((basis / np.linalg.norm(basis, axis=1, keepdims=True)).T, "r").T
+    factor = triangle_of(basis / np.linalg.norm(basis, axis=1, keepdims=True))
     inverse, values = np.linalg.inv(factor).T, []
     for coded in terms:
         own = slice(coded.columns.start - skip, coded.columns.stop - skip)
-        diagonals = [np.linalg.qr(matrix[own].T, "r").diagonal() for matrix in (factor, inverse)]
+        diagonals = [triangle_of(matrix[own]).diagonal() for matrix in (factor, inverse)]
         values.append(math.exp(min(700.0, 2 * np.log(np.abs(diagonals)).sum())))
     gvif, df = np.array(values), np.array([len(coded.columns) for coded in terms], dtype=np.int64)
     return {"term": texts(layout.formula.labels), "gvif": gvif, "df": df, "adjusted": gvif ** (0.5 / df)}

@@ -61,7 +61,8 @@ def simulate(model: Model, reps: int, seed: int | None) -> Any:
     generator = _generator(reps, 1, model.counts.rows, seed)
     if model.method.se is not None or model.df_residual <= 0:
         raise AblineError(
-            "simulate() draws independent errors of one variance. It needs residual degrees of freedom, and no se= or cluster=."
+            "simulate() draws independent errors of one variance. It needs residual degrees of freedom, "
+            "and no se= or cluster=."
         )
     base = model.training("simulate()").per_row(_mean_and_spread)
     base = base.compute() if hasattr(base, "compute") else base
@@ -104,7 +105,8 @@ def _true_values(truth: Any, names: list[str]) -> Array:
         raise AblineError(f"truth must map each coefficient of the true model to its value: {listed(names)}.")
     for name in truth.keys() - set(names):
         raise AblineError(
-            f"The true model has no coefficient {name!r}. {suggestion(str(name), names, 'coefficients')} See true_formula=."
+            f"The true model has no coefficient {name!r}. "
+            f"{suggestion(str(name), names, 'coefficients')} See true_formula=."
         )
     if absent := [name for name in names if name not in truth]:
         raise AblineError(f"truth has no value for {listed(absent)}.")

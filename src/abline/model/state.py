@@ -156,7 +156,8 @@ class Model:
         """The training rows, after checking that they are still the same."""
         if self.data is None:
             raise AblineError(
-                f"{purpose} needs the original data, which a saved or copied model does not hold. Fit it again with lm()."
+                f"{purpose} needs the original data, which a saved or copied model does not hold. "
+                "Fit it again with lm()."
             )
         self.data.verify()
         return TrainingRows(self.detached() if self.data.source.remote else self, self.data.source, self.data.wanted)

@@ -125,7 +125,8 @@ def _require_same_kinds(first: Tally, second: Tally) -> None:
     for name, unit in first.units.items():
         if second.units[name] != unit and "" not in (unit, second.units[name]):
             raise AblineError(
-                f"Column {name!r} has the type {unit} in some batches and {second.units[name]} in others. Give it one type."
+                f"Column {name!r} has the type {unit} in some batches and {second.units[name]} in others. "
+                "Give it one type."
             )
     first.units.update((name, unit) for name, unit in second.units.items() if unit)
 
@@ -235,7 +236,7 @@ def _sum_of_logs(weights: Array) -> float:
     """Multiplies the weights in sixteens first, because a logarithm costs more than the rest of a row."""
     split = len(weights) - len(weights) % 16
     products = weights[:split].reshape((16, -1)).prod(axis=0)
-    if not (1e-19 < weights.min(initial=1) and np.isfinite(products).all()):
+    if not (weights.min(initial=1) > 1e-19 and np.isfinite(products).all()):
         products = weights[:split]
     return float(np.log(products).sum() + np.log(weights[split:]).sum())
 
@@ -246,7 +247,7 @@ def _require_range(recipe: Recipe, products: Products, moments: Moments, columns
         squares = moments.tables[factors].high[moments.plan.places[factors][family, family]]
         squares = squares.reshape((len(family), -1)).sum(axis=1).tolist()
         for product, square in zip(family, squares, strict=True):
-            if limits.SMALLEST_VALUE**2 <= square <= limits.LARGEST_VALUE**2:
+            if limits.SMALLEST_VALUE <= math.sqrt(abs(square)) <= limits.LARGEST_VALUE:
                 continue
             values = columns[product - 1] if product else rows.weights
             assert values is not None
@@ -256,5 +257,6 @@ def _require_range(recipe: Recipe, products: Products, moments: Moments, columns
             name = ":".join(recipe.formula.variables[variable].text for variable, _ in list(products.index)[product])
             raise AblineError(
                 f"{name or 'The weight'} has values of size {largest:.3g}, too {'small' if square < 1 else 'large'} to "
-                f"square safely (the limits are about {limits.SMALLEST_VALUE:g} and {limits.LARGEST_VALUE:g}). Rescale it."
+                f"square safely (the limits are about {limits.SMALLEST_VALUE:g} and "
+                f"{limits.LARGEST_VALUE:g}). Rescale it."
             )

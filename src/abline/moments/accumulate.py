@@ -71,7 +71,8 @@ def accumulate(rows: Observations, families: Families, *, exact: bool, whole: bo
     if not exact and whole and rows.size * plan.total_pairs <= _LONG_DOUBLE_WORK:
         roundoff = ROUNDOFF[np.longdouble] * (1 + math.sqrt(rows.size) / 4)
         return Moments(families, _with_arrays(rows, plan.pairs, np.longdouble), roundoff, slack)
-    tables, pending = {}, dict(plan.pairs)
+    tables: dict[Factors, Extended] = {}
+    pending = dict(plan.pairs)
     large = rows.size * width > _UNCOMPILED_VALUES
     if not exact and (width > (_NARROW if rows.weights is None else _NARROW // 2) or (whole and not large)):
         tables[()], slack = _about_shifts(rows, pending.pop(()), centred, large)
@@ -111,7 +112,7 @@ def _kernel_columns(rows: Observations, used: Array) -> list[Array]:
 
 
 def _kernel_mask(rows: Observations) -> Array:
-    return _KEEP_ALL if rows.keep is None else np.require(rows.keep, bool, "CW")
+    return _KEEP_ALL if rows.keep is None else np.require(rows.keep, bool, ["C", "W"])
 
 
 def _used_columns(pairs: Array) -> tuple[Array, Array]:
@@ -133,7 +134,7 @@ def _with_kernel(rows: Observations, factors: Factors, pairs: Array) -> Extended
         return Extended(high, low)
     sums = np.zeros((math.prod(shape), len(pairs), 2))
     kernels.exact_products_by_cell(
-        described, np.require(rows.cells(factors), None, "CW"), weighted, scratch, pairs, sums
+        described, np.require(rows.cells(factors), None, ["C", "W"]), weighted, scratch, pairs, sums
     )
     return Extended(*np.ascontiguousarray(sums.T)).reshape((len(pairs), *shape))
 

@@ -58,7 +58,7 @@ class Extended:
         return _elementwise(add_pairs, self, Extended.of(other))
 
     def __sub__(self, other: Any) -> "Extended":
-        return self + -other
+        return self + -Extended.of(other)
 
     def __mul__(self, other: Any) -> "Extended":
         return _elementwise(multiply_pairs, self, Extended.of(other))
@@ -67,7 +67,7 @@ class Extended:
         other = Extended.of(other)
         first = self.high / other.high
         second = (self - other * first).high / other.high
-        return Extended(first) + second
+        return Extended(first) + Extended(second)
 
     def reshape(self, shape: tuple[int, ...]) -> "Extended":
         """As for an array."""

@@ -174,7 +174,7 @@ def shifted_products(
 
 
 @_inlined
-def _dot(left: Array, i: int, right: Array, j: int) -> float:
+def _dot(left: Array, i: Any, right: Array, j: Any) -> float:
     total = 0.0
     for row in range(BLOCK):
         total = _add(total, _times(left[i, row], right[j, row]))
@@ -233,9 +233,9 @@ def exact_products_by_cell(
         if start >= due + max(_RENORMALISE_ROWS, 16 * len(sums)) or start + count == len(cells):
             # The low parts must stay small, or their own rounding would show.
             due = start
-            for cell in range(len(sums)):
-                for pair in range(len(pairs)):
-                    sums[cell, pair, 0], sums[cell, pair, 1] = two_sum(sums[cell, pair, 0], sums[cell, pair, 1])
+            flat = sums.reshape(-1)
+            for k in range(0, len(flat), 2):
+                flat[k], flat[k + 1] = two_sum(flat[k], flat[k + 1])
 
 
 @_compiled
@@ -286,9 +286,10 @@ def elementwise(multiply: bool, *parts: Array) -> tuple[Array, Array]:
     """The product or sum of two double-double arrays, given as high, low, high, low."""
     shape = np.broadcast_shapes(parts[0].shape, parts[2].shape)
     flat = (
-        np.require(part if part.shape == shape else np.broadcast_to(part, shape), np.float64, "CW").ravel()
+        np.require(part if part.shape == shape else np.broadcast_to(part, shape), np.float64, ["C", "W"]).ravel()
         for part in parts
     )
     high, low = np.empty((2, *shape))
-    _pairwise(multiply, *flat, high.reshape(-1), low.reshape(-1))
+    a_high, a_low, b_high, b_low = flat
+    _pairwise(multiply, a_high, a_low, b_high, b_low, high.reshape(-1), low.reshape(-1))
     return high, low

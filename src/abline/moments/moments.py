@@ -95,11 +95,7 @@ class Moments:
         """The total weight of each level of a factor, by group if there are groups."""
         factors = next(key for key, _ in self.families if factor in key)
         weights = self.tables[factors].high[0]
-        return (
-            weights
-            if len(factors) == 1
-            else weights.sum(axis=tuple(k for k, other in enumerate(factors) if other != factor))
-        )
+        return np.asarray(weights.sum(axis=tuple(k for k, other in enumerate(factors) if other != factor)))
 
     def reindexed(self, factor: int | None, sources: Array) -> "Moments":
         """Rearranges the levels of a factor (None for the groups). A source of -1 gives a level with no rows."""

@@ -76,7 +76,10 @@ def _size(finding: Finding) -> str:
     if finding.check == "independence":
         return f"Residuals of neighbouring rows have a correlation of {float(details['correlation']):.2f}."
     if finding.check == "normality":
-        return f"The residuals have skewness {float(details['skewness']):.2f} and excess kurtosis {float(details['kurtosis']):.2f}."
+        return (
+            f"The residuals have skewness {float(details['skewness']):.2f} and excess kurtosis "
+            f"{float(details['kurtosis']):.2f}."
+        )
     if finding.check == "influence":
         if math.isinf(finding.size):
             return f"Row {details['row']} has leverage 1: it alone decides a coefficient."
@@ -88,7 +91,10 @@ def _size(finding: Finding) -> str:
         return f"{details['term']} is aliased: the other terms determine it exactly."
     if "term" not in details:
         return "There are no other predictors to overlap with."
-    return f"Overlap with other terms widens the interval of {details['term']} most, {prose_number(math.sqrt(finding.size))} times."
+    return (
+        f"Overlap with other terms widens the interval of {details['term']} most, "
+        f"{prose_number(math.sqrt(finding.size))} times."
+    )
 
 
 def checks_text(checks: Checks) -> str:

@@ -93,7 +93,10 @@ def _interval(values: list[float], explanation: Explanation, unit: str = "", of:
         if math.isfinite(high - low)
         else 3
     )
-    return f" ({percent(explanation.level)} interval {of}{prose_number(low, digits)}{unit} to {prose_number(high, digits)}{unit})"
+    return (
+        f" ({percent(explanation.level)} interval {of}{prose_number(low, digits)}{unit} to "
+        f"{prose_number(high, digits)}{unit})"
+    )
 
 
 def _evidence(meaning: Meaning, of_what: str) -> str:
@@ -117,25 +120,46 @@ def _coefficient(meaning: Meaning, explanation: Explanation) -> str:
     formula = explanation.model.layout.formula
     if not active and not (meaning.pieces and (formula.intercept or meaning.others_fixed)):
         subject = "The intercept" if not meaning.pieces else meaning.name
-        return f"{subject} is the {centre} {response}{where}: {amount}.{_extrapolation(meaning, explanation) or _evidence(meaning, 'a difference from zero')}"
+        return (
+            f"{subject} is the {centre} {response}{where}: "
+            f"{amount}.{_extrapolation(meaning, explanation) or _evidence(meaning, 'a difference from zero')}"
+        )
     if roles in (["slope"], ["log"], ["contrast"]):
         return _comparison(meaning, active[0], where, explanation) + _extrapolation(meaning, explanation)
     if roles == ["contrast", "slope"]:
         factor, slope = sorted(active, key=lambda piece: piece.role)
-        sentence = f"The slope of {response} on {slope.name} differs by {amount} between {factor.name} {factor.level} and the baseline {factor.baseline}{where}."
+        sentence = (
+            f"The slope of {response} on {slope.name} differs by {amount} between {factor.name} {factor.level} "
+            f"and the baseline {factor.baseline}{where}."
+        )
     elif roles == ["contrast", "contrast"]:
         a, b = active
-        sentence = f"The gap in {response} between {a.name} {a.level} and {a.baseline} differs by {amount} between {b.name} {b.level} and {b.baseline}{where}."
+        sentence = (
+            f"The gap in {response} between {a.name} {a.level} and {a.baseline} differs by {amount} between "
+            f"{b.name} {b.level} and {b.baseline}{where}."
+        )
     elif roles == ["slope", "slope"]:
-        sentence = f"The slope of {response} on {active[0].name} depends on {active[1].name}: it differs by {amount} between rows one {active[1].unit} apart in {active[1].name}{where}."
+        sentence = (
+            f"The slope of {response} on {active[0].name} depends on {active[1].name}: "
+            f"it differs by {amount} between rows one {active[1].unit} apart in {active[1].name}{where}."
+        )
     elif roles == ["trend"]:
-        sentence = f"{meaning.name}, the {_TRENDS.get(active[0].level, 'higher-order')} trend of {response} over the ordered levels of {active[0].name}{where}, is {amount}."
+        sentence = (
+            f"{meaning.name}, the {_TRENDS.get(active[0].level, 'higher-order')} trend of {response} over the "
+            f"ordered levels of {active[0].name}{where}, is {amount}."
+        )
         return sentence + _evidence(meaning, "such a trend")
     elif roles == ["curve"]:
-        sentence = f"{meaning.name} is {amount}. It is one part of a curve in {active[0].name}, whose slope changes along the way, so read it from the plot rather than from this number."
+        sentence = (
+            f"{meaning.name} is {amount}. It is one part of a curve in {active[0].name}, "
+            "whose slope changes along the way, so read it from the plot rather than from this number."
+        )
         return sentence + _evidence(meaning, "a difference from the curve without this part")
     else:
-        sentence = f"{meaning.name} is {amount}. It is part of an interaction, and has a meaning only together with the other terms in those variables."
+        sentence = (
+            f"{meaning.name} is {amount}. It is part of an interaction, "
+            "and has a meaning only together with the other terms in those variables."
+        )
     return sentence + _evidence(meaning, "a difference")
 
 
@@ -154,7 +178,8 @@ def _comparison(meaning: Meaning, piece: Piece, where: str, explanation: Explana
     }[piece.role]
     fixed = ", with the other predictors held fixed" * meaning.others_fixed
     caveat = " Because of the interaction, it is different elsewhere." * bool(meaning.given)
-    return f"{lead}{where}{fixed}{_interval(values, explanation, unit, 'for the difference: ')}.{_evidence(meaning, 'a difference')}{caveat}"
+    interval = _interval(values, explanation, unit, "for the difference: ")
+    return f"{lead}{where}{fixed}{interval}.{_evidence(meaning, 'a difference')}{caveat}"
 
 
 def _extrapolation(meaning: Meaning, explanation: Explanation) -> str:

@@ -116,4 +116,5 @@ def html_table(grid: Grid) -> str:
         for note in grid.notes
     )
     foot = f"<tfoot>{notes}</tfoot>\n" if notes else ""
-    return f'<table class="tex2jax_ignore mathjax_ignore">\n<thead>{row(grid.header, "th")}</thead>\n<tbody>\n{body}\n</tbody>\n{foot}</table>'
+    head = f"<thead>{row(grid.header, 'th')}</thead>"
+    return f'<table class="tex2jax_ignore mathjax_ignore">\n{head}\n<tbody>\n{body}\n</tbody>\n{foot}</table>'

@@ -111,7 +111,8 @@ def _figure_lines(summary: Summary) -> list[str]:
     model, figures = summary.model, {name: float(value) for name, value in summary.figures.items()}
     if model.loss_fit is not None:
         lines = [
-            f"Minimised the sum of {loss_name(model)}: {number(model.loss_fit.total)} over {model.counts.weighted} observations"
+            f"Minimised the sum of {loss_name(model)}: "
+            f"{number(model.loss_fit.total)} over {model.counts.weighted} observations"
         ]
     else:
         sigma = number(float(f"{figures['sigma']:.{_DIGITS}g}"), 7)
@@ -120,11 +121,13 @@ def _figure_lines(summary: Summary) -> list[str]:
         lines.append(f"  ({dropped} observation{'s' * (dropped != 1)} deleted due to missingness)")
     if figures["df"] > 0 and model.loss_fit is None:
         lines.append(
-            f"Multiple R-squared:  {_short(figures['r_squared'])},\tAdjusted R-squared:  {_short(figures['adj_r_squared'])} "
+            f"Multiple R-squared:  {_short(figures['r_squared'])},\tAdjusted R-squared: "
+            f" {_short(figures['adj_r_squared'])} "
         )
         degrees = f"{figures['df']:.0f} and {summary.uncertainty.df}"
         lines.append(
-            f"F-statistic: {_short(figures['statistic'])} on {degrees} DF,  p-value: {p_values([figures['p_value']], _DIGITS)[0]}"
+            f"F-statistic: {_short(figures['statistic'])} on {degrees} DF,  p-value: "
+            f"{p_values([figures['p_value']], _DIGITS)[0]}"
         )
     return lines
 
@@ -169,7 +172,8 @@ def notes(model: Model) -> list[str]:
         )
     if model.chosen_by:
         found.append(
-            f"The terms were chosen by stepwise {model.chosen_by}. The p-values and intervals ignore that selection, so they look better than they are."
+            f"The terms were chosen by stepwise {model.chosen_by}. "
+            "The p-values and intervals ignore that selection, so they look better than they are."
         )
     return [*found, *_error_notes(model), *model.file_notes]
 
@@ -186,7 +190,8 @@ def _error_notes(model: Model) -> list[str]:
         )
     cluster = options_of(model)["cluster"] or "the given array"
     lines = [
-        f"Standard errors are clustered by {cluster} (CR1, {found.clusters:,} clusters), with t on {found.df:,} degrees of freedom."
+        f"Standard errors are clustered by {cluster} (CR1, {found.clusters:,} clusters), "
+        f"with t on {found.df:,} degrees of freedom."
     ]
     if model.rank - model.layout.formula.intercept > found.df:
         lines.append("There are too few clusters for an F test of all terms.")

@@ -42,7 +42,7 @@ class Whitened:
             levels = np.atleast_1d(self.levels)
             mixed = (middle[count:, levels] * self.dense).sum(axis=0)
             total += self.level_part * (2 * mixed + self.level_part * middle[levels, levels])
-        return np.maximum(total, 0.0)
+        return np.asarray(np.maximum(total, 0.0))
 
     def full(self, level_count: int) -> Array:
         """φ with all its zeros."""
@@ -91,3 +91,8 @@ def loadings(solution: Solution, layout: Layout) -> Array:
         if layout.formula.intercept:
             matrix[columns[1:], 0] = -scales[0]
     return matrix
+
+
+def triangle_of(rows: Array) -> Array:
+    """The lower-triangular L with L L' = rows rows', found without forming that product."""
+    return np.asarray(np.linalg.qr(rows.T, "r")).T

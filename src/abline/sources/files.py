@@ -142,7 +142,8 @@ class FileSource(StreamSource):
         return self.sources[0].map(wanted, function) if len(self.sources) == 1 else super().map(wanted, function)
 
     def reduce(self, wanted: Wanted, function: Any, combine: Any) -> Any:
-        return (self.sources[0] if len(self.sources) == 1 else super()).reduce(wanted, function, combine)
+        reduce = self.sources[0].reduce if len(self.sources) == 1 else super().reduce
+        return reduce(wanted, function, combine)
 
 
 def _remove(folder: str, owner: int) -> None:

@@ -44,7 +44,8 @@ def plot_line_errors(result: LineErrors, ax: Any) -> Figure:
         )[0]
         if few:
             entries[
-                f"{k + 1}: {prose_number(intercepts[k], 4)} {'-' if slopes[k] < 0 else '+'} {prose_number(abs(slopes[k]), 4)} x"
+                f"{k + 1}: {prose_number(intercepts[k], 4)} {'-' if slopes[k] < 0 else '+'} "
+                f"{prose_number(abs(slopes[k]), 4)} x"
             ] = line
     varied = next(
         (name for name in ("slope", "intercept") if len(set(result.columns[name].tolist())) == len(slopes)), None

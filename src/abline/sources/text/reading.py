@@ -61,7 +61,7 @@ class Reading:
             values = np.array([math.nan if text is None else self._value(text, options) for text in present])
             typed = cells.texts.lookup(values, np.nan)
             numbers = typed if numbers is None else np.where(cells.texts.codes < 0, numbers, typed)
-        assert numbers is not None
+        assert numbers is not None and self.kind != "text"
         for mark in filter(PLAIN.fullmatch, options.missing if self.kind == "number" else ()):
             if (marked := numbers == float(mark)).any():
                 marks[mark] += int(marked.sum())

@@ -155,7 +155,10 @@ class Survey:
             raise self._refusal(f"mixes decimal marks: {shown}", "Write all cells with one mark")
         decimal = self.options.decimal or (marks[0] if marks else file_decimal)
         if decimal is None and "either comma" in self.examples:
-            problem = f"is ambiguous: in {self._shown('either comma')} the comma could be a decimal mark or separate thousands"
+            problem = (
+                f"is ambiguous: in {self._shown('either comma')} the comma could be a decimal mark or "
+                "separate thousands"
+            )
             raise self._refusal(problem, f"Say which with {way_out}")
         grouped = ("either point" if decimal == "," else "either comma") in self.examples
         plain = not (grouped or "dressed" in self.examples)
