@@ -108,10 +108,16 @@ FITS = [
         {"fixest": fixest("y ~ x2 | g[x1]")},
     ),
     Case(
-        "poly of degree 3, 5M rows",
+        "raw poly of degree 3, 5M rows",
+        lambda: table(5 * MILLION, 1),
+        tidy("y ~ poly(x1, 3, raw = TRUE)"),
+        {"polars-ds": polars_ds(*((pl.col("x1") ** k).alias(f"p{k}") for k in (2, 3)))},
+    ),
+    Case(
+        "orthogonal poly, 5M rows",
         lambda: table(5 * MILLION, 1),
         tidy("y ~ poly(x1, 3)"),
-        {"polars-ds, raw powers": polars_ds(*((pl.col("x1") ** k).alias(f"p{k}") for k in (2, 3)))},
+        {"R": "lm(y ~ poly(x1, 3), d)"},
     ),
     Case("weights, 5M rows", lambda: table(5 * MILLION, 5, weights=True), tidy("y ~ . - w", weights="w"), WEIGHTED),
     Case(

@@ -20,7 +20,13 @@ print(fit.summary(), fit.tidy())"""
 
 
 def without(*packages):
-    return f"import sys; sys.modules.update(dict.fromkeys({packages}))\n"
+    return f"""import sys
+class Absent:
+    def find_spec(name, *_):
+        if name in {packages}:
+            raise ModuleNotFoundError(name, name=name)
+sys.meta_path.insert(0, Absent)
+"""
 
 
 @pytest.mark.parametrize("how", ["wheel", "git"])

@@ -78,6 +78,15 @@ def test_robust_errors_carry_through(plants):
     assert "on 3 and 14 DF" in str(fit.summary())
 
 
+def test_clustered_errors_are_the_same_from_sparse_sums(plants, monkeypatch):
+    formula, batches = "height ~ light + soil", [part.to_dict() for part in plants.iter_slices(20)]
+    expected = lm(formula, plants, cluster="site").tidy()
+    assert_same_table(lm(formula, batches, cluster="site").tidy(), expected)
+    monkeypatch.setattr("abline.model.uncertainty._DENSE_SCORES", 33)
+    for data in plants, batches:
+        assert_same_table(lm(formula, data, cluster="site").tidy(), expected)
+
+
 def test_hc3_names_a_row_with_full_leverage():
     with refusal("row 8", "HC1"):
         lm("y4 ~ x4", abline.dataset("anscombe"), se="HC3").tidy()

@@ -51,10 +51,14 @@ class Finding:
     details: dict[str, float | str] = field(default_factory=dict)
 
     @property
+    def deciding_p_value(self) -> float:
+        """The p-value, made two-sided for serial correlation, which counts in either direction."""
+        return 2 * min(self.p_value, 1 - self.p_value) if self.check == "independence" else self.p_value
+
+    @property
     def clear(self) -> bool:
-        """Whether chance is an unlikely explanation. Serial correlation counts in either direction."""
-        p_value = 2 * min(self.p_value, 1 - self.p_value) if self.check == "independence" else self.p_value
-        return math.isnan(p_value) or p_value < CLEAR
+        """Whether chance is an unlikely explanation."""
+        return math.isnan(self.p_value) or self.deciding_p_value < CLEAR
 
     @property
     def status(self) -> str:

@@ -15,6 +15,7 @@ from abline.formula.terms import expand, sides
 from abline.model.fit import Fit
 from abline.model.fitting import least_squares
 from abline.model.state import Method, Model
+from abline.model.uncertainty import uncertainty
 from abline.sources.base import Source
 from abline.sources.dispatch import open_source
 from abline.sources.frames import attachable
@@ -69,7 +70,7 @@ def lm(
     method = method_for(se, cluster is not None, loss, quantile, scale)
     recipe, source, attached = prepared(formula, data, weights=weights, subset=subset, cluster=cluster, by=by)
     if not recipe.by:
-        return Fit(with_method(least_squares(recipe, source, attached), method))
+        return Fit(_finished(least_squares(recipe, source, attached), method))
     from abline.model.fits import Fits
     from abline.model.groups import fit_groups
 
@@ -97,6 +98,16 @@ def method_for(se: str | None, clustered: bool, loss: Loss, quantile: float | No
     if callable(loss):
         return Method(loss="custom", function=loss)
     return Method("CR1" if clustered else se, loss, None if quantile is None else float(quantile), scale)
+
+
+def _finished(model: Model, method: Method) -> Model:
+    """Takes the pass that the method needs at once, while the data is sure to be unchanged."""
+    if method == model.method or model.data is None:
+        return model
+    finished = with_method(replace(model, data=replace(model.data, digest=None)), method)
+    if method.se is not None:
+        uncertainty(finished)
+    return replace(finished, data=model.data)
 
 
 def with_method(model: Model, method: Method) -> Model:

@@ -143,7 +143,7 @@ def _solution(saved: dict[str, Any], layout: Layout) -> Solution:
     }
     arrays = {name: _array(saved[name], *shape) for name, shape in shapes.items()}
     _require(arrays["residual_squares"] >= 0, "a sum of squares is negative")
-    return Solution(absorbed=absorbed, others=others, **arrays | {"constant": arrays["constant"] != 0})
+    return Solution(absorbed=absorbed, others=others, **arrays | {"constant": np.asarray(arrays["constant"] != 0)})
 
 
 def _memo(document: dict[str, Any], solution: Solution) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from abline.model.residuals import FULL_LEVERAGE, residuals
 from abline.model.state import Model
 from abline.solve.whitening import Whitened, loadings, whitened
 
+_DENSE_SCORES = 2_000_000
 LEVERAGE_POWERS: dict[str | None, int] = {"HC2": 1, "HC3": 2}
 
 
@@ -137,7 +138,7 @@ def _batch_middle(model: Model, rows: Rows, encoded: Encoded) -> Array:
 
 @dataclass(slots=True)
 class _Scores:
-    """s_g for some clusters. The part for absorbed levels is sparse, since most clusters meet few levels."""
+    """Σ w e over each cluster and absorbed level, sparse if that is large, and Σ w e φ for the dense coordinates."""
 
     clusters: Array
     by_level: Any
@@ -150,36 +151,42 @@ class _Scores:
             return _Scores(self.clusters, self.by_level + other.by_level, self.dense + other.dense)
         clusters = levels.merged(self.clusters, other.clusters)
         places = np.concatenate([np.arange(len(self.clusters)), levels.positions(other.clusters, clusters)])
-        adding = _indicators(places, np.ones(len(places)), len(clusters))
-        by_level = adding @ sparse.vstack([self.by_level, other.by_level])
+        adding = sparse.csc_array(
+            (np.ones(len(places)), places, np.arange(len(places) + 1)), shape=(len(clusters), len(places))
+        )
+        by_level = adding @ sparse.vstack([sparse.csr_array(self.by_level), sparse.csr_array(other.by_level)])
         return _Scores(clusters, by_level, adding @ np.vstack([self.dense, other.dense]))
 
 
-def _indicators(codes: Array, values: Array, count: int) -> Any:
-    """A sparse matrix with each observation's value in the row of its code."""
-    from scipy import sparse
-
-    return sparse.csc_array((values, codes, np.arange(len(codes) + 1)), shape=(count, len(codes)))
-
-
 def _batch_scores(model: Model, rows: Rows, encoded: Encoded) -> _Scores:
-    from scipy import sparse
-
     assert rows.clusters is not None
     places, encoded, errors, weights = complete_rows(model, rows, encoded)
     clusters = levels.without_unused(rows.clusters.take(places))
     count, scores = len(clusters.levels), errors * weights
     level_count = len(model.solution.level_weights)
-    dense = np.zeros((count, len(model.solution.whitener)))
+    dense = np.zeros((len(model.solution.whitener), count))
+    codes = clusters.codes.astype(np.intp, copy=False)
     # Each chunk adds a table of all clusters, so it must be long enough to pay for that.
     for part in whitened(model.solution, model.layout, encoded, fewest=2 * count):
-        dense += _indicators(clusters.codes[part.rows], scores[part.rows], count) @ part.dense.T
-    if level_count > 1:
-        codes = encoded.codes[model.layout.terms[model.solution.absorbed[-1]].term[0]]
-        by_level = sparse.csr_array((scores, (clusters.codes, codes)), shape=(count, level_count))
-    else:
-        by_level = sparse.csr_array(np.bincount(clusters.codes, scores, count)[:, None][:, :level_count].astype(float))
-    return _Scores(clusters.levels, by_level, dense)
+        part.dense *= scores[part.rows]
+        for total, values in zip(dense, part.dense, strict=True):
+            total += np.bincount(codes[part.rows], values, count)
+    if level_count * count > _DENSE_SCORES:
+        from scipy import sparse
+
+        return _Scores(
+            clusters.levels,
+            sparse.csr_array((scores, (codes, _absorbed_levels(model, encoded))), shape=(count, level_count)),
+            dense.T,
+        )
+    cells = codes * level_count + _absorbed_levels(model, encoded) if level_count > 1 else codes
+    by_level = np.bincount(cells, scores, count * max(1, level_count)).reshape((count, max(1, level_count)))
+    return _Scores(clusters.levels, by_level[:, :level_count].astype(np.float64), dense.T)
+
+
+def _absorbed_levels(model: Model, encoded: Encoded) -> Array:
+    term = model.layout.terms[model.solution.absorbed[-1]].term
+    return encoded.codes[term[0]] if term else np.zeros(encoded.size, np.intp)
 
 
 def _clustered_middle(model: Model) -> tuple[Array, int]:
@@ -187,11 +194,7 @@ def _clustered_middle(model: Model) -> tuple[Array, int]:
     count = len(scores.clusters)
     if count < 2:
         raise AblineError("Clustered errors need at least two clusters, but all rows used are in one.")
-    by_level = scores.by_level.multiply(model.solution.level_weights**-0.5).tocsr()
-    if by_level.nnz * 20 > np.prod(by_level.shape):
-        both = np.hstack([by_level.toarray(), scores.dense])
-        middle = both.T @ both
-    else:
-        mixed = by_level.T @ scores.dense
-        middle = np.block([[(by_level.T @ by_level).toarray(), mixed], [mixed.T, scores.dense.T @ scores.dense]])
-    return middle, count
+    by_level = scores.by_level * model.solution.level_weights**-0.5
+    square, mixed = by_level.T @ by_level, by_level.T @ scores.dense
+    square = square if isinstance(square, np.ndarray) else square.toarray()
+    return np.vstack([np.hstack([square, mixed]), np.hstack([mixed.T, scores.dense.T @ scores.dense])]), count

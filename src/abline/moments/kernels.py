@@ -189,15 +189,20 @@ def exact_products(
     width = len(columns) + 1 - weighted
     block, scaled, scaled_low = scratch[0], scratch[np.intp(weighted)], scratch[2]
     shifts, norms = np.zeros(width + 1), np.empty(width)
+    # Without weights the first pair, ones by ones, is a plain count.
+    counted = 0 if weighted else 1
     for start in range(0, rows, BLOCK):
         load(columns, shifts, keep, start, min(BLOCK, rows - start), block)
         if weighted:
             _weigh(block, width, scaled, scaled_low)
         for column in range(width):
-            norms[column] = 2 * np.sqrt(_dot(scaled, column, block, column))
-        for pair in range(len(pairs)):
+            squares = _dot(scaled, column, block, column)
+            norms[column] = 2 * np.sqrt(squares)
+            if column < counted:
+                high[0] += squares
+        for pair in range(counted, len(pairs)):
             i, j = np.uintp(pairs[pair, 0]), np.uintp(pairs[pair, 1])
-            _read_ahead(columns, start, pair, len(pairs))
+            _read_ahead(columns, start, pair - counted, len(pairs) - counted)
             grid, coarse, fine = norms[i] * norms[j], 0.0, _dot(scaled_low, i, block, j) if weighted else 0.0
             for row in range(BLOCK):
                 part = _fma(scaled[i, row], block[j, row], grid) - grid

@@ -45,8 +45,10 @@ def wording(finding: Finding, robust: str | None) -> Wording:
     if not math.isnan(finding.statistic):
         figure += f" = {number(finding.statistic, 3)}"
     if not math.isnan(finding.p_value):
-        tail = p_values([finding.p_value], 2)[0]
-        figure += f", p {tail if tail.startswith('<') else '= ' + tail}"
+        tail = p_values([finding.deciding_p_value], 2)[0]
+        figure += (
+            f", {'two-sided ' * (finding.check == 'independence')}p {tail if tail.startswith('<') else '= ' + tail}"
+        )
     if finding.status == "unknown":
         return Wording(
             _TITLES[finding.check], "unknown", figure, _UNKNOWN.get(finding.check, "The residuals do not vary."), ""

@@ -1,6 +1,7 @@
 """One self-contained HTML page about a fit."""
 
 import base64
+import math
 import os
 import shlex
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from abline.model.fit import Fit
 from abline.model.inference import coefficient_table
 from abline.model.state import Model
 from abline.present import checks, explanation, markup, summary, tables
-from abline.present.numbers import percent
+from abline.present.numbers import number, percent
 from abline.present.plots import style
 from abline.sources.datasets import NAMES, dataset_path
 
@@ -89,15 +90,16 @@ def write_report(fit: Fit, model: Model, path: PathLike, level: float) -> None:
         "Rows used": counts.weighted,
     }
     figures = {
-        label: tables.cell(key, float(found.figures[key])) for key, label in _FIGURES.items() if key in found.figures
+        label: number(found.figures[key])
+        for key, label in _FIGURES.items()
+        if not math.isnan(found.figures.get(key, math.nan))
     }
     environment = Environment(
         loader=PackageLoader("abline.present", "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     page = environment.get_template("report.html").render(
         formula=fit.formula,
-        facts={label: f"{count:,}" for label, count in rows.items() if count or "missing" in label}
-        | {label: text for label, text in figures.items() if text},
+        facts={label: f"{count:,}" for label, count in rows.items() if count or "missing" in label} | figures,
         picture=picture,
         no_picture=no_picture,
         table=markup.html_table(markup.Grid(headings, grid.rows)),

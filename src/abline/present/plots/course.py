@@ -54,11 +54,9 @@ def plot_line_errors(result: LineErrors, ax: Any) -> Figure:
     for one, (name, title) in zip(axes[1:], _SUMS.items(), strict=True):
         values = result.columns[name]
         if few:
+            values = values * (np.abs(values) > 1e-10 * result.columns["sum_abs"])
             bars = one.bar(x, values, color=COLOURS[: len(x)], width=0.6, gid=name)
-            noise = 1e-10 * result.columns["sum_abs"]
-            one.bar_label(
-                bars, [prose_number(value) for value in values * (np.abs(values) > noise)], fontsize=9, padding=2
-            )
+            one.bar_label(bars, [prose_number(value) for value in values], fontsize=9, padding=2)
             one.set_xticks(x)
             one.margins(y=0.12)
         else:

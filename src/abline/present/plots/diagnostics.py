@@ -42,13 +42,18 @@ def _draw(axes: Axes, scatter: Scatter) -> None:
     for x, y, row in sorted(scatter.labelled, key=lambda point: -point[1]):
         # The worst rows are often side by side, so each label goes below the one before.
         ceiling = min((y - bottom) / height, ceiling - _LABEL_HEIGHT)
-        side = -1 if x > left + width / 2 else 1
+        near = [
+            other - x
+            for other, level, _ in scatter.labelled
+            if abs(level - y) < _LABEL_HEIGHT * height and 0 < abs(other - x) < width / 8
+        ]
+        side = -np.sign(near[0]) if near else -1 if x > left + width / 2 else 1
         axes.plot(x, y, "o", color=style.COLOURS[0], markersize=4, zorder=5)
         spot = (x + side * 0.025 * width, bottom + ceiling * height)
         axes.annotate(
             str(row), (x, y), spot, ha="left" if side > 0 else "right", va="center", fontsize=8, color=style.COLOURS[0]
         )
-    axes.margins(0.06, 0.1)
+    axes.margins(0.1)
 
 
 def _draw_contours(axes: Axes, found: Diagnostics) -> None:
