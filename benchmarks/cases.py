@@ -86,6 +86,7 @@ FITS = [
     Case("5 predictors, 5M rows", lambda: table(5 * MILLION, 5), tidy(), PLAIN, 2),
     Case("25 predictors, 2M rows", lambda: table(2 * MILLION, 25), tidy(), PLAIN, 2),
     Case("300 predictors, 40k rows", lambda: table(40_000, 300), tidy(), PLAIN, 2),
+    Case("5 predictors, 500k rows", lambda: table(500_000, 5), tidy(), PLAIN),
     Case("5 predictors, 100k rows", lambda: table(100_000, 5), tidy(), PLAIN),
     Case("10 levels, 3M rows", lambda: table(3 * MILLION, 3, levels=[10]), tidy(), absorbed(f"{THREE} | g"), 4),
     Case("1,000 levels, 3M rows", lambda: table(3 * MILLION, 3, levels=[1000]), tidy(), absorbed(f"{THREE} | g"), 4),

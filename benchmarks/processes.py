@@ -12,7 +12,8 @@ from timing import best, once, process
 
 import abline
 
-COMMAND = str(Path(sys.executable).with_name("abline"))
+# Start-up is best timed on an installed wheel, whose command this variable can name.
+COMMAND = os.environ.get("ABLINE_COMMAND", str(Path(sys.executable).with_name("abline")))
 SCRIPT = (
     "import pandas as pd, statsmodels.api as sm, statsmodels.formula.api as smf; d = pd.read_csv('{}'); "
     "m = smf.ols('y ~ x1 + x2 + x3', d).fit(); {}"
@@ -74,11 +75,11 @@ def compiling():
     yield "| first run, with no compiled kernels | first | later |"
     table(300, 3).write_csv("small.csv")
     table(2_000_000, 3).write_parquet("plain.parquet")
-    table(2_000_000, 3, levels=[10], noise=1e-7).write_parquet("hard.parquet")
+    table(2_000_000, 12, levels=[10], noise=1e-7).write_parquet("hard.parquet")
     for path, label in (
         ("small.csv", "300 rows"),
         ("plain.parquet", "2M rows"),
-        ("hard.parquet", "2M rows that need every kernel"),
+        ("hard.parquet", "2M rows, wide, nearly perfect, with a factor"),
     ):
         work = process(COMMAND, "fit", "y ~ .", path, env=os.environ | {"NUMBA_CACHE_DIR": f"cache-{path}"})
         yield f"| `abline fit`, {label} | {seconds(once(work))} | {seconds(best(work))} |"

@@ -79,6 +79,15 @@ def test_quick_routes_stay_within_their_stated_error(rows, width):
     assert (np.abs((centred[0] - centred[1]).high) <= 4 * np.outer(bound, bound))[1:, 1:].all()
 
 
+@pytest.mark.parametrize("name", ["timestamps", "nearly perfect"])
+def test_one_predictor_with_many_millions_of_rows(name):
+    (x, *_), y = problems(np.random.default_rng(1), 200)[name]
+    y = y if name == "timestamps" else 3 + 2 * x + 1e-7 * y
+    estimates, errors = exact_fit([np.ones(200), x], y)
+    fit = lm("y ~ x", {"x": np.tile(x, 25_000), "y": np.tile(y, 25_000)})
+    assert_digits(fit, (estimates, np.array(errors) * (198 / (5_000_000 - 2)) ** 0.5), 11)
+
+
 def test_wide_models_agree_with_qr():
     rng = np.random.default_rng(3)
     x = rng.normal(5, 2, (3000, 150))

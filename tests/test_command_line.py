@@ -39,6 +39,10 @@ def test_fit_prints_the_summary_and_what_is_asked(abline_says, survey, tmp_path)
     assert "<svg" in (tmp_path / "fit.svg").read_text()
 
 
+def test_anova_mentions_dropped_rows(abline_says):
+    assert abline_says("anova", "body_mass_g ~ sex", "penguins")[2] == "Rows dropped for missing values: 11.\n"
+
+
 def test_save_and_predict(abline_says, cars, tmp_path):
     abline_says("fit", "mpg ~ wt + factor(cyl)", "mtcars", "--save", "model.json")
     expected = lm("mpg ~ wt + factor(cyl)", cars).predict(cars, "prediction", 0.8)
@@ -80,6 +84,7 @@ def test_every_format(abline_says, tmp_path, arguments):
         (("fit", "mpg ~ wt", "mtcars", "--sheet", "2"), "no meaning"),
         (("fit", "mpg ~ wt", "mtcars", "--plot", "no/where.png"), "Cannot write"),
         (("report", "y ~ x", "data.csv", "-o", "data.csv"), "destroy"),
+        (("fit", "y ~ x", "*.csv", "--save", "data.csv"), "destroy"),
         (("predict", "data.csv", "mtcars"), "not a saved"),
     ],
 )

@@ -214,3 +214,19 @@ def test_simulate_draws_from_the_fit(plants):
     standard = draws.select((pl.all() - fit.fitted()) * plants["plants"].sqrt() / fit.glance()["sigma"][0]).drop_nulls()
     assert len(standard) == fit.glance()["nobs"][0]
     assert stats.kstest(standard.to_numpy().ravel(), "norm").pvalue > 0.01
+
+
+def test_a_coefficient_that_overlaps_an_aliased_one_is_not_interpreted(penguins, cars):
+    text = words(lm("body_mass_g ~ species * island", penguins).explain())
+    assert "for species Chinstrap than" not in text
+    assert "for species Gentoo than" in text
+    assert "The intercept is the average" not in words(lm("mpg ~ factor(am):factor(vs)", cars).explain())
+
+
+def test_names_may_be_spelled_another_way(cars):
+    fit = lm("mpg ~ wt * hp + poly(qsec, 2)", cars)
+    assert_same_table(fit.test("hp:wt = poly(qsec,2)2").tidy(), fit.test("wt:hp = poly(qsec, 2)2").tidy())
+    truth = {"(Intercept)": 0, "wt": 1, "am": 3, "wt:am": 2}
+    study = abline.sampling_study("mpg ~ factor(am) * wt", cars, truth, 1, "mpg ~ wt * am", reps=10).tidy()
+    assert_close(study["truth"], [0, 3, 1, 2])
+    assert "hp:wt" not in str(abline.compare(fit, lm("mpg ~ hp * wt", cars)))

@@ -233,3 +233,96 @@ def test_unreadable_files_end_with_one_line(saved, tmp_path, kind):
     with refusal() as error:
         lm("y ~ x", saved(content))
     assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize("rows", [['1,2,"big one', "3,4,a"], ['1,2,"Hello', "3,4,a", '5,6,bye"']])
+def test_an_open_quote_does_not_swallow_rows(saved, rows):
+    with refusal("quote on line 302"):
+        lm("y ~ x", saved(ending_with(*rows)))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# y x z\n1 1 9\n3 2 5\n7 4 6\n",
+        "# y,x\n1,1\n3,2\n# a remark, with a comma, or two\n7,4\n",
+        "Growth of y with x\ny x\n1 1\n3 2\n7 4\n",
+        "y,x,z\n1,1,9,\n3,2,5,\n7,4,6,remark\n",
+        'y,x,answers\n1.468,1.234,"1,2"\n3,2,"2,5"\n7,4,"1,3"\n',
+        "y,x\n1,1 kg\n3,2 kg\n7,4 kg\n",
+        '\ufeff{"y": 1, "x": 1, "z": NaN}\n{"y": 3, "x": 2, "z": {"a": 1}}\n{"y": 7, "x": 4, "z": 2}\n',
+    ],
+)
+def test_small_oddities(saved, content):
+    assert_close(lm("y ~ x", saved(content)).coef.values(), [-1, 2])
+
+
+def test_large_json_lines(saved):
+    lines = "".join(f'{{"y": {2 * k - 1}, "x": {k}, "z": "a"}}\n' for k in range(1500))
+    for content in lines, lines + '{"y": 3, "x": NaN}\n':
+        assert_close(lm("y ~ x", saved(gzip.compress(content.encode()))).coef.values(), [-1, 2])
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [("y;x\n1;1.200\n2;950\n4;2.300\n", "point could be"), ("y,x\n1,24-01-15\n2,24-02-20\n", "first or last")],
+)
+def test_more_that_is_never_guessed(saved, content, said):
+    with refusal(said):
+        lm("y ~ x", saved(content))
+
+
+def test_a_missing_mark_with_a_decimal_comma(saved):
+    path = saved("y;x\n" + "2;1,5\n4;2,5\n" * 200 + "3;-99,9\n")
+    assert_close(lm("y ~ x", read(path, missing="-99,9")).coef.values(), [-1, 2])
+
+
+@pytest.mark.parametrize(
+    ("training", "new"),
+    [
+        (["1.200", "950", "2,5"], "1.200"),
+        (["01/02/2024", "13/02/2024", "20/02/2024"], "01/02/2024"),
+        (["1.0", "A", "B"], "1.0"),
+    ],
+)
+def test_new_data_is_read_as_the_training_data_was(saved, training, new):
+    fit = lm("y ~ x", saved("x;y\n" + "".join(f"{cell};{k * k}\n" for k, cell in enumerate(training))))
+    expected = fit.fitted()[:1]
+    assert_close(fit.predict(saved(f"x\n{new}\n"))["fit"], expected)
+
+
+def test_new_data_in_another_unit_is_refused(saved):
+    fit = lm("y ~ x", saved("x,y\n10%,1\n20%,3\n30%,4\n"))
+    with refusal("was in %"):
+        fit.predict(saved("x\n0.1\n"))
+
+
+def test_augment_passes_other_columns_through(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "y,x,note,note,at\n1,1,1.2.10,+4412345678,2024-01-01T10:00:00+02:00\n3,2,1.3.10,a,\n"
+    )
+    (tmp_path / "b.dat").write_text("y,x,late\n4,4,007\n")
+    (tmp_path / "README.txt").write_text("Notes on it.")
+    rows = lm("y ~ x", tmp_path).augment().select("note", "note_", "at", "late").rows()
+    assert rows[::2] == [("1.2.10", "+4412345678", "2024-01-01T10:00:00+02:00", None), (None, None, None, "007")]
+
+
+def test_only_folders_below_the_path_are_columns(tmp_path):
+    for key in "1", "b":
+        (tmp_path / "size=5" / f"k={key}").mkdir(parents=True)
+        CLEAN.to_pandas().rename_axis("id").iloc[[1, 5, 2, 9]].to_parquet(
+            tmp_path / "size=5" / f"k={key}" / "part.parquet", index=True
+        )
+    assert list(lm("size ~ . - town - day - open", tmp_path / "size=5").coef) == ["(Intercept)", "coût", "kb"]
+    assert list(lm("size ~ . - town - day - open", tmp_path / "size=5/k=1/part.parquet").coef) == [
+        "(Intercept)",
+        "coût",
+    ]
+
+
+def test_durations_in_a_workbook_are_seconds(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["x", 0, 0.5, 1.25], book.add_format({"num_format": "[h]:mm"}))
+        sheet.write_column("B1", ["y", 1, 43_201, 108_001])
+    assert_close(lm("y ~ x", tmp_path / "book.xlsx").coef.values(), [1, 1])

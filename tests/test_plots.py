@@ -127,3 +127,18 @@ def test_odd_labels_render_and_nothing_global_changes(formula):
     figure.savefig(io.BytesIO(), format="png")
     assert figure.axes[0].get_ylabel() == r"`\$y^{\$`"
     assert dict(dict.items(mpl.rcParams)) == before
+
+
+@pytest.mark.parametrize(
+    "right", ["cut(hp, 10)", "factor(cyl - 4)", "factor(gear + carb)", "factor(round(hp/20))", "log(disp - hp + 60)"]
+)
+def test_what_cannot_be_predicted_is_a_gap(cars, right):
+    assert np.isfinite(drawn(lm(f"mpg ~ {right}", cars).plot().axes[0], "fit")[0].get_ydata()).any()
+
+
+def test_an_offset_and_the_scale_of_weights_do_not_change_the_kind_of_picture(cars):
+    figures = [
+        lm("mpg ~ wt + offset(hp/100)", cars, weights=f"carb * {scale}").plot(at=cars["wt"][:2]) for scale in (1, 1000)
+    ]
+    assert len(figures[0].axes) == 1
+    assert_close(*(figure.axes[0].get_ylim() for figure in figures))

@@ -36,6 +36,8 @@ def test_a_loaded_model_has_its_moments_but_no_rows(plants, tmp_path):
     loaded = abline.load(tmp_path / "model.json")
     assert_same_table(loaded.anova().tidy(), fit.step().anova().tidy())
     assert_same_table(loaded.update(". ~ . + ph").tidy(), fit.tidy())
+    assert "need the original data" in str(loaded.update(". ~ light").summary())
+    assert "extra unit of light" in loaded.update(". ~ light").explain()
     for call in loaded.residuals, loaded.augment, loaded.plot, loaded.check, loaded.predict:
         with refusal("original data"):
             call()

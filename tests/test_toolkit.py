@@ -152,3 +152,9 @@ def test_compare(cars):
     assert ["wt", "-5.344***", "-3.878***"] in lines
     assert ["(0.5591)", "(0.6327)"] in lines
     assert ["R²", "0.753", "0.827"] in lines
+
+
+def test_clustered_errors_that_are_only_rounding_are_missing(cars):
+    fit = lm("mpg ~ factor(cyl)", cars, cluster="cyl")
+    assert {*fit.tidy()["p_value"], *fit.glance()["p_value"], *fit.test("factor(cyl)6").tidy()["p_value"]} == {None}
+    assert "each cluster's mean" in str(fit.summary())

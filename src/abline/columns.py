@@ -97,6 +97,8 @@ class Batch:
     start: int = 0
     whole: bool = False
     partition: int | None = None
+    # Whether the rows are made up, for a plot, so that one that cannot be predicted is a gap and not an error.
+    invented: bool = False
     # The rows as the user would know them, for results that repeat the data.
     original: Any = field(default=None, repr=False)
 

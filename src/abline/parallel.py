@@ -33,11 +33,10 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
     if len(first) < 2 or getattr(_worker, "active", False):
         yield from map(function, chain(first, stream))
         return
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from concurrent.futures import Future, wait
 
     threads = thread_count()
-    # A pool for each call has no threads to lose in a fork.
-    pool = ThreadPoolExecutor(threads, "abline", initializer=setattr, initargs=(_worker, "active", True))
+    pool = _pool(threads)
     pending: deque[Future[Result]] = deque()
     try:
         while first:
@@ -49,7 +48,15 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        wait([future for future in pending if not future.cancel()])
+
+
+@cache
+def _pool(threads: int) -> Any:
+    """Threads are kept, because new ones take milliseconds to spread over the cores."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(threads, "abline", initializer=setattr, initargs=(_worker, "active", True))
 
 
 @cache
@@ -73,6 +80,8 @@ class _BlasLimit:
 
 _shared = _BlasLimit()
 if hasattr(os, "register_at_fork"):
+    # A forked child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
     os.register_at_fork(after_in_child=_shared.reset)
 
 

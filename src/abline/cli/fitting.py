@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from abline.cli.printing import table_text
 from abline.model.fit import Fit, models_of
-from abline.model.inference import coefficient_table
+from abline.model.inference import coefficient_table, model_figures
 from abline.model.result import one_row
 from abline.present import markup, summary, tables
 from abline.present.numbers import percent
@@ -28,8 +28,9 @@ def fit_text(fit: Fit, level: float, style: str, explain: bool, check: bool, sho
         }
         intervals = [f"{percent(level)} confidence intervals:\n{table_text(bounds, style)}"] * show_intervals
         return "\n".join([str(fit.summary()), *intervals, *(f"{extra}\n" for extra in extras.values())])
-    figures, notes = summary.figures_and_notes(model)
+    notes = summary.dropped_note(model) + summary.notes(model)
     if style == "json":
+        figures = model_figures(model) | {"dropped": model.counts.selected - model.counts.complete}
         document = {"formula": fit.formula, "level": level, "coefficients": tables.records(table)}
         document |= {"model": tables.records(one_row(figures))[0], "notes": notes}
         document |= {
@@ -62,6 +63,12 @@ def groups_text(fits: "Fits", level: float, style: str) -> str:
     if style == "csv":
         _to_stderr(notes)
     return table_text(table, style, notes)
+
+
+def mention_dropped_rows(fit: Fit) -> None:
+    """For a table that has no place for them."""
+    (model,) = models_of([fit], "anova")
+    _to_stderr([*summary.dropped_note(model), *model.file_notes])
 
 
 def _to_stderr(notes: list[str]) -> None:

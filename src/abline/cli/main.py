@@ -1,5 +1,6 @@
 """The commands. Results go to standard output, and a refusal is one message on standard error."""
 
+import glob
 import os
 import sys
 import warnings
@@ -117,6 +118,8 @@ def predict(
     from abline.atomic import replacing
     from abline.cli.printing import write_rows
 
+    output = None if output == "-" else output
+
     def write(frames: Any) -> None:
         if output is None:
             write_rows(frames, style or "csv", sys.stdout.buffer)
@@ -146,6 +149,7 @@ def predict(
 @shared.reading_options
 def anova(formulas: tuple[str, ...], data: str, kind: int, style: str, **options: Any) -> None:
     """Print the analysis of variance of one model, or compare nested ones."""
+    from abline.cli.fitting import mention_dropped_rows
     from abline.cli.printing import table_text
     from abline.sources.dispatch import open_source
 
@@ -155,6 +159,7 @@ def anova(formulas: tuple[str, ...], data: str, kind: int, style: str, **options
         source = open_source(file, _names(*formulas))
         fits = [abline.lm(formula, source, **options) for formula in formulas]
         table = fits[0].anova(kind) if len(fits) == 1 else abline.anova(*fits)
+    mention_dropped_rows(fits[-1])
     _print(f"{table}\n" if style == "text" else table_text(table.columns, style))
 
 
@@ -179,13 +184,11 @@ def report(formula: str, data: str, output: str, level: float, style: str | None
 
 
 def _require_different(source: str, *outputs: str | None) -> None:
-    for output in filter(None, outputs):
-        if (
-            os.path.exists(source)
-            and os.path.exists(output)
-            and os.path.isfile(output)
-            and os.path.samefile(source, output)
-        ):
+    from abline.sources.files import matching_paths
+
+    for output in filter(os.path.isfile, filter(None, outputs)):
+        inputs = matching_paths(source) if os.path.exists(source) or glob.glob(source, recursive=True) else []
+        if any(os.path.samefile(path, output) for path in inputs):
             raise AblineError(f"{output} is also an input, and writing to it would destroy it. Choose another name.")
 
 

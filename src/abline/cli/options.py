@@ -67,7 +67,6 @@ def opened_data(data: str, options: dict[str, Any], hints: Sequence[str]) -> Ite
     from abline.sources.options import read
 
     chosen = {name: options.pop(name) for name in _READING}
-    chosen["names"] = chosen["names"] and [name.strip() for name in chosen["names"].split(",")]
     file = read(dataset_path(data) if data in NAMES and not os.path.exists(data) else data, **chosen)
     if (address := options.pop("scheduler")) is None:
         yield file

@@ -57,7 +57,9 @@ class Design:
         found = levels.positions(factor.levels, self.levels[variable])
         if len(found) and found.min() < 0:
             unseen = factor.lookup(found < 0, False) & (True if rows.keep is None else rows.keep)
-            if unseen.any():
+            if rows.batch.invented:
+                rows.keep = ~unseen if rows.keep is None else rows.keep & ~unseen
+            elif unseen.any():
                 row = int(unseen.argmax())
                 raise AblineError(
                     f"{self.recipe.formula.variables[variable].text} is "

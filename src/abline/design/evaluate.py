@@ -102,7 +102,7 @@ def learning_rounds(nodes: Iterable[Node]) -> list[list[Request]]:
 
 def names_taken_as_text(nodes: Iterable[Node]) -> set[str]:
     """The columns that appear directly inside `factor` or the like, and so need not be numbers."""
-    calls = (part for node in nodes for part in node.walk() if part.kind == "call" and part.children)
+    calls = (part for node in nodes if node.children for part in node.walk() if part.kind == "call" and part.children)
     return {
         call.children[0].word
         for call in calls

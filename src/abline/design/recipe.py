@@ -15,7 +15,6 @@ from abline.formula.syntax import Node
 from abline.formula.terms import Formula
 
 Variable = Array | Factor | Matrix
-_GLANCE_ROWS = 256
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,6 +52,11 @@ class Rows:
         values = self.variables[variable]
         assert isinstance(values, np.ndarray)
         return values
+
+    def numbers(self) -> list[Array]:
+        """All numeric columns, the weights included."""
+        values = [*self.variables.values(), self.weights]
+        return [part for value in values if isinstance(value, np.ndarray | Matrix) for part in _parts(value)]
 
     def kept(self, values: Array) -> Array:
         """The entries of the rows that count."""
@@ -112,7 +116,7 @@ class Recipe:
         return groups.lookup(levels.positions(groups.levels, self.only[1]) == 0, False)
 
     def rows(self, batch: Batch, *, trusting: bool = False, as_stored: bool = False) -> Rows:
-        """The rows for fitting. If `trusting`, numbers that begin well are left for the sums to reveal.
+        """The rows for fitting. If `trusting`, missing numbers are left for the caller to find.
 
         If `as_stored`, a plain column keeps its own type in place of float64.
         """
@@ -130,14 +134,7 @@ class Recipe:
         if self.only is not None:
             rows.selected = _both(rows.selected, self.members(batch))
         rows.keep = _both(rows.keep, rows.selected)
-        if trusting:
-            numeric = [
-                part[:_GLANCE_ROWS] for _, value in made if not isinstance(value, Factor) for part in _parts(value)
-            ]
-            rows.checked = not np.isfinite(numeric).all() or (
-                rows.weights is not None and not rows.weights.min(initial=1) > 0
-            )
-        idle = [] if rows.checked else self.idle
+        rows.checked, idle = not trusting, self.idle if trusting else []
         _drop_missing(rows, [pair for pair in made if rows.checked or isinstance(pair[1], Factor) or pair[0] in idle])
         if rows.checked and rows.weights is not None and self.weights and (rows.kept(rows.weights) < 0).any():
             row = int((rows.blanked(rows.weights) < 0).argmax())
@@ -259,7 +256,7 @@ def _drop_missing(rows: Rows, made: list[tuple[Node, Variable]]) -> None:
 
 def require_finite(node: Node, values: Array, invalid: Array, batch: Batch) -> None:
     """Refuses an expression's value in the first of the `invalid` rows, if there are any."""
-    if not len(invalid):
+    if batch.invented or not len(invalid):
         return
     row = int(invalid[0])
     inputs = {name: batch.columns.get(name) for name in node.names() if name != node.word}

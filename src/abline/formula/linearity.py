@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from abline.errors import AblineError, suggestion
 from abline.formula.parser import parse
-from abline.formula.syntax import Node, quoted_name
+from abline.formula.syntax import Node, quoted_name, unordered
 
 _NONLINEAR = 2
 # A linear combination maps each parameter's position to its multiplier, and None to the constant.
@@ -65,19 +65,26 @@ def linear_hypothesis(text: str, names: Sequence[str]) -> tuple[list[float], flo
 
 
 def _with_names_quoted(text: str, names: Sequence[str]) -> str:
-    """Coefficient names such as `(Intercept)` and `poly(x, 2)1` are not expressions, so they get backticks."""
-    present = sorted((name for name in names if name in text), key=len, reverse=True)
-    choices = "".join(rf"(?<![\w.]){re.escape(name)}(?![\w.])|" for name in present)
-    return re.sub(choices + "`[^`]*`", lambda match: quoted_name(match[0]) if match[0] in present else match[0], text)
+    """Names such as `(Intercept)` and `poly(x, 2)1` are not expressions, so they get backticks. Spaces may differ."""
+    squeezed = text.replace(" ", "")
+    present = {key: name for name in names if (key := name.replace(" ", "")) in squeezed}
+    patterns = (" *".join(map(re.escape, key)) for key in sorted(present, key=len, reverse=True))
+    choices = "".join(rf"(?<![\w.:]){pattern}(?![\w.:])|" for pattern in patterns)
+
+    def quoted(match: re.Match[str]) -> str:
+        name = match[0] if match[0] in names else present.get(match[0].replace(" ", ""))
+        return match[0] if name is None else quoted_name(name)
+
+    return re.sub(choices + "`[^`]*`", quoted, text)
 
 
 def _combination(node: Node, names: Sequence[str]) -> Combination:
     if node.kind == "number":
         return {None: node.number}
-    if node.kind == "name" or node.text.replace(" ", "") in (name.replace(" ", "") for name in names):
-        spellings = [name.replace(" ", "") for name in names]
-        word = node.word if node.kind == "name" else names[spellings.index(node.text.replace(" ", ""))]
-        word = "(Intercept)" if word == "Intercept" and word not in names else word
+    if node.kind in ("name", "call") or node.labels[:1] == (":",):
+        word = node.word if node.kind == "name" else node.text
+        spellings = {unordered(name): name for name in names} | {("Intercept",): "(Intercept)"}
+        word = word if word in names else spellings.get(unordered(word), word)
         if word not in names:
             raise AblineError(f"There is no coefficient {word!r}. {suggestion(word, names, 'coefficients')}")
         return {names.index(word): 1.0}

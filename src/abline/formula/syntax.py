@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 Kind = Literal["name", "number", "logical", "text", "group", "unary", "chain", "call"]
@@ -14,7 +15,7 @@ _RESERVED = frozenset("if else for in while repeat function next break TRUE FALS
 _UNSPACED = frozenset({"/", "^", ":", "%%", "%/%"})
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Node:
     """One piece of an expression.
 
@@ -38,6 +39,10 @@ class Node:
 
     def names(self) -> list[str]:
         """The names that the expression uses, in order and without repeats."""
+        return self._names
+
+    @cached_property
+    def _names(self) -> list[str]:
         return list(dict.fromkeys(node.word for node in self.walk() if node.kind == "name"))
 
 
@@ -46,6 +51,11 @@ def quoted_name(word: str) -> str:
     if _PLAIN_NAME.fullmatch(word) and word not in _RESERVED and not word.startswith("_"):
         return word
     return "`" + word.replace("\\", "\\\\").replace("`", "\\`") + "`"
+
+
+def unordered(coefficient: str) -> tuple[str, ...]:
+    """What the names `a:b` and `b:a` have in common."""
+    return tuple(sorted(coefficient.split(":")))
 
 
 def number_text(value: float, digits: int = 15) -> str:

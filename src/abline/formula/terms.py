@@ -6,7 +6,7 @@ A term is a set of variables, held as the sorted tuple of their positions in `Fo
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from abline import limits
 from abline.errors import AblineError
@@ -19,7 +19,7 @@ Term = tuple[int, ...]
 _MOST_PRODUCTS = 2_000_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Formula:
     """What a formula asks for. The response is variable 0."""
 
@@ -39,7 +39,7 @@ class Formula:
         """The name of each term."""
         return [self.label(term) for term in self.terms]
 
-    @property
+    @cached_property
     def predictors(self) -> list[int]:
         """The variables that some term uses."""
         return sorted({variable for term in self.terms for variable in term})

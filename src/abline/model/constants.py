@@ -58,7 +58,7 @@ class _Found:
 
 def learned(recipe: Recipe, source: Source, wanted: Wanted) -> Recipe:
     """The recipe with its constants, after as few passes as their nesting allows."""
-    for requests in learning_rounds(node for node in recipe.expressions if node.kind != "name"):
+    for requests in learning_rounds(node for node in recipe.expressions if node.children):
         found = source.reduce(wanted, partial(_measure, recipe, requests), _Found.__add__)
         known = recipe.constants.groups
         parts = found.parts if known is None else found.over(known)

@@ -14,6 +14,7 @@ from abline.model.inference import coefficient_table, model_figures
 from abline.model.ranges import variable_ranges
 from abline.model.result import Result
 from abline.model.state import Model
+from abline.solve.whitening import entangled
 
 _LOG_BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
 # Zero is far outside the data when it is this part of the range away from the nearest value.
@@ -49,6 +50,7 @@ class Meaning:
     others_fixed: bool
     effect: list[float]
     percent: list[float] | None
+    entangled: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,7 +86,7 @@ def _pieces(model: Model, coded: CodedTerm, uses: Counter[str]) -> list[list[Pie
         shared = [name for name in node.names() if uses[name] > 1]
         if style == "polynomial":
             found.append([Piece("trend", node.text, suffix) for suffix in suffixes])
-        elif shared or (style == "numeric" and (len(suffixes) > 1 or node.word == "poly")):
+        elif shared or (style == "numeric" and len(suffixes) > 1):
             found.append([Piece("curve", " and ".join(shared or node.names()))] * len(suffixes))
         elif style != "numeric":
             role, baseline = "contrast" if style == "treatment" else "level", layout.factors[variable].labels[0]
@@ -123,21 +125,31 @@ def explanation(model: Model, level: float) -> Explanation:
     """The facts for the explanation."""
     layout, table = model.layout, coefficient_table(model, level)
     formula, response = layout.formula, layout.formula.variables[0]
-    uses = Counter(name for variable in model.design.predictors for name in formula.variables[variable].names())
+    uses = Counter(name for variable in formula.predictors for name in formula.variables[variable].names())
     pieces = {index: _pieces(model, coded, uses) for index, coded in enumerate(layout.terms)}
-    base, meanings = _log_base(response), []
+    base, meanings, overlapping = _log_base(response), [], entangled(model.solution, layout).tolist()
     for index, coded in enumerate(layout.terms):
         given = _given(layout, coded, pieces)
-        fixed = len(model.design.predictors) > len(coded.term) + len(given)
+        fixed = len(formula.predictors) > len(coded.term) + len(given)
         for column, reverse in zip(coded.columns, product(*reversed(pieces[index])), strict=True):
             effect = np.array([table[name][column] for name in ("estimate", "conf_low", "conf_high")])
-            if reverse and reverse[0].role == "log":
+            if reverse and reverse[0].role == "log" and not overlapping[column]:
                 # Doubling the variable is the change that is described.
                 effect *= math.log(2, _log_base(formula.variables[coded.term[0]]) or math.e)
             with np.errstate(over="ignore"):
                 percent = None if base is None else (100 * np.expm1(effect * math.log(base))).tolist()
-            meanings.append(Meaning(layout.names[column], list(reverse[::-1]), given, fixed, effect.tolist(), percent))
-    ranges = variable_ranges(model).items()
+            meanings.append(
+                Meaning(
+                    layout.names[column],
+                    list(reverse[::-1]),
+                    given,
+                    fixed,
+                    effect.tolist(),
+                    percent,
+                    overlapping[column],
+                )
+            )
+    ranges = [(key, ends) for key, ends in variable_ranges(model).items() if key in formula.predictors]
     outside = {
         formula.variables[key].text: (low, high) for key, (low, high) in ranges if max(low, -high) > _FAR * (high - low)
     }

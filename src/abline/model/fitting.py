@@ -55,7 +55,7 @@ def tallied(recipe: Recipe, source: Source, wanted: Wanted, effort: Effort) -> t
     for name, column in wanted.attached.items():
         if len(column) != found.rows:
             raise AblineError(f"{name.strip('()')} has {len(column):,} values, but the data has {found.rows:,} rows.")
-    if not found.counts[WEIGHTED].any():
+    if not np.count_nonzero(found.counts[WEIGHTED]):
         raise AblineError(f"There are no usable rows: {_why_no_rows(found, source, wanted)}.")
     digest = Training.digest_of(found) if stamp is None else None
     return found, Training(source, wanted, recipe, effort, stamp, digest)
@@ -147,7 +147,18 @@ def least_squares(recipe: Recipe, source: Source, attached: dict[str, Column]) -
         effort = Effort(exact=True) if solution is None else _about_the_means(problem, solution, tolerance)
         if solution is not None and effort is None:
             notes, counts = tuple(source.notes(wanted)), counts_of(found, source)
-            return Model(design, moments, problem.noise, counts, solution, Method(), source.library, notes, training)
+            return Model(
+                design,
+                moments,
+                problem.noise,
+                counts,
+                solution,
+                Method(),
+                source.library,
+                notes,
+                training,
+                conventions=source.conventions(wanted),
+            )
 
 
 def _about_the_means(problem: Problem, solution: Solution, tolerance: float) -> Effort | None:
@@ -179,4 +190,5 @@ def with_terms(model: Model, terms: tuple[tuple[int, ...], ...]) -> Model:
     factors = tuple(model.layout.factors.values())
     layout = layout_for(formula, model.layout.products, factors)
     solution = solve(Problem(model.moments, layout, model.noise), TOLERANCE)
-    return replace(model, design=replace(model.design, layout=layout), solution=solution, memo={})
+    ranges = {"ranges": model.memo["ranges"]} if model.data is None and "ranges" in model.memo else {}
+    return replace(model, design=replace(model.design, layout=layout), solution=solution, memo=ranges)

@@ -15,7 +15,7 @@ from abline.errors import AblineError
 from abline.model.prediction import Predictor
 from abline.model.residuals import FULL_LEVERAGE
 from abline.model.state import Model
-from abline.model.uncertainty import LEVERAGE_POWERS, Uncertainty, adjustment, sigma
+from abline.model.uncertainty import LEVERAGE_POWERS, Uncertainty, adjustment, informative, sigma
 from abline.solve.whitening import is_estimable, loadings
 from abline.sources.frames import as_array
 
@@ -155,4 +155,4 @@ def robust_uncertainty(groups: "Groups") -> Uncertainty:
         middle *= np.where(df > 0, adjustment(model, clusters), np.nan) * np.sign(sigma(model))
         basis = loadings(model.solution, model.layout)
         errors = np.sqrt(np.einsum("pig,ijg,pjg->pg", basis, middle, basis))
-    return Uncertainty(middle, df, np.where(np.isnan(model.coefficients), np.nan, errors))
+    return Uncertainty(middle, df, informative(errors, sigma(model) * np.sqrt(model.solution.variances)))

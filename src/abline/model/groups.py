@@ -60,7 +60,16 @@ def fit_groups(recipe: Recipe, source: Source, attached: dict[str, Column], meth
         values[..., refused] = np.nan
     notes = tuple(source.notes(wanted))
     model = Model(
-        design, moments, noise, counts, solution, method, library=source.library, file_notes=notes, data=training
+        design,
+        moments,
+        noise,
+        counts,
+        solution,
+        method,
+        library=source.library,
+        file_notes=notes,
+        data=training,
+        conventions=source.conventions(wanted),
     )
     groups = Groups(model, found.groups, key_columns, present, visible, reasons, refused, found.keyless)
     if method.se is not None:

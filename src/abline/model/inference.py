@@ -12,7 +12,7 @@ from abline.errors import AblineError, listed, require_choice, require_fraction
 from abline.formula.linearity import linear_hypothesis
 from abline.model.result import Columns, Result, one_row, texts
 from abline.model.state import Model
-from abline.model.uncertainty import sigma, uncertainty
+from abline.model.uncertainty import NEGLIGIBLE, informative, sigma, uncertainty
 from abline.solve.whitening import loadings
 
 
@@ -95,13 +95,17 @@ def _robust_f(model: Model) -> Any:
         np.nan_to_num(model.coefficients[skip:].T)[..., None],
     )
     spread = spread + stand_in * np.trace(spread, axis1=1, axis2=2)[:, None, None]
-    return _squared_distance(distances[..., 0], spread) / np.maximum(model.rank - skip, 1)
+    return _squared_distance(distances[..., 0], spread, model) / np.maximum(model.rank - skip, 1)
 
 
-def _squared_distance(distances: Array, spread: Array) -> Any:
+def _squared_distance(distances: Array, spread: Array, model: Model) -> Any:
     """d' S⁻¹ d, or NaN if S is singular, as it is with fewer clusters than hypotheses."""
     variances, axes = np.linalg.eigh(np.nan_to_num(spread))
-    variances = np.where(variances > 1e-12 * variances[..., -1:], variances, np.nan)
+    variances = np.where(
+        variances > np.maximum(1e-12 * variances[..., -1], (NEGLIGIBLE * sigma(model)) ** 2)[..., None],
+        variances,
+        np.nan,
+    )
     return (np.einsum("...i,...ij->...j", distances, axes) ** 2 / variances).sum(axis=-1)
 
 
@@ -111,7 +115,7 @@ def wald(model: Model, directions: Array, departures: Array) -> float:
     distances, middle = np.linalg.solve(triangle.T, departures), uncertainty(model).middle
     if middle is None:
         return float(distances @ distances / len(distances) / sigma(model) ** 2) if sigma(model) > 0 else np.nan
-    return float(_squared_distance(distances, basis.T @ middle @ basis) / len(distances))
+    return float(_squared_distance(distances, basis.T @ middle @ basis, model) / len(distances))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,12 +154,9 @@ def test(model: Model, hypothesis: str | Sequence[str], alternative: str) -> Tes
         p_value = special.fdtrc(len(values), found.df, statistic)
         row = {"estimate": np.nan, "std_error": np.nan, "statistic": statistic, "p_value": p_value, "df": len(values)}
     else:
-        direction = directions[0]
-        error = (
-            sigma(model) * np.linalg.norm(direction)
-            if found.middle is None
-            else np.sqrt(direction @ found.middle @ direction)
-        )
+        error = sigma(model) * np.linalg.norm(directions)
+        if found.middle is not None:
+            error = informative(np.sqrt(np.abs(directions @ found.middle @ directions.T)).item(), error).item()
         statistic = (estimates[0] - values[0]) / (error or np.nan)
         tail = {"less": statistic, "greater": -statistic}.get(alternative, -abs(statistic))
         p_value = special.stdtr(found.df, tail) * (1 + (alternative == "two-sided"))

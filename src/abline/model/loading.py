@@ -196,6 +196,9 @@ def _model(document: dict[str, Any]) -> Model:
         library="pandas" if document["library"] == "pandas" and find_spec("pandas") else "polars",
         file_notes=tuple(map(str, document["notes"])),
         loss_fit=loss_fit,
+        conventions={
+            name: {key: str(text) for key, text in found.items()} for name, found in document["conventions"].items()
+        },
         chosen_by=document["chosen_by"] and str(document["chosen_by"]),
         memo=_memo(document, solution),
     )

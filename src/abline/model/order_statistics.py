@@ -48,7 +48,7 @@ def _ranked(scan: Scan, ranks: list[int], count: int, few: int) -> dict[int, flo
     if count <= few:
         everything = np.concatenate(scan(lambda values: [values], list.__add__))
         everything.sort()
-        return dict(zip(ranks, everything[ranks].tolist(), strict=True))
+        return {rank: everything.item(rank) for rank in ranks}
     found: dict[int, float] = {}
     # For each bin still open: the wanted ranks in it, and each one's rank within the bin.
     pending: dict[Bin, dict[int, int]] = {(0, 0, False): {rank: rank for rank in ranks}}

@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from abline.columns import Array, Batch, Column, Factor, Numeric
 from abline.design import levels
-from abline.design.evaluate import names_taken_as_text
+from abline.design.evaluate import function_name, names_taken_as_text
 from abline.design.recipe import Rows
 from abline.design.selection import Encoded
 from abline.errors import AblineError, listed, require_choice, require_fraction
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_VALUES, _MOST_FROM_CLUSTER = 8_000_000, 50_000
 _GRID = 200
+_FEW_VALUES = 12
 MOST_PANELS, MOST_LINES = 24, 8
 
 
@@ -122,7 +123,18 @@ def _spanning(values: Array, unit: Any) -> Numeric:
 
 def _axis(model: Model, name: str, column: Column) -> _Axis:
     variables = model.layout.formula.variables
-    if isinstance(column, Numeric) and column.unit != "logical" and name not in names_taken_as_text(variables):
+    in_factor = any(
+        function_name(part) in ("factor", "ordered") and name in part.names()
+        for node in variables
+        for part in node.walk()
+    )
+    if (
+        isinstance(column, Numeric)
+        and column.unit != "logical"
+        and not (
+            in_factor and (name in names_taken_as_text(variables) or len(levels.distinct(column).levels) <= _FEW_VALUES)
+        )
+    ):
         values = column.values
         some = np.sort(values[:: 1 + len(values) // 20_000])
         typical = some[None, np.count_nonzero(~np.isnan(some)) // 2]
@@ -140,7 +152,9 @@ def _axis(model: Model, name: str, column: Column) -> _Axis:
 
 def _batch(varied: dict[str, Column], held: dict[str, Column]) -> Batch:
     size = max(map(len, varied.values()), default=1)
-    return Batch({name: column.take(np.zeros(size, np.intp)) for name, column in held.items()} | varied, size)
+    return Batch(
+        {name: column.take(np.zeros(size, np.intp)) for name, column in held.items()} | varied, size, invented=True
+    )
 
 
 def _curve(model: Model, batch: Batch, label: str, x: Array, bands: Sequence[str], level: float) -> Curve:
@@ -149,7 +163,12 @@ def _curve(model: Model, batch: Batch, label: str, x: Array, bands: Sequence[str
         with warnings.catch_warnings():
             # A gap in the line says that the mean cannot be estimated there.
             warnings.simplefilter("ignore", UserWarning)
-            found = prediction.predict_batch(model, prediction.predictor(model, band, level).columns, batch)
+            # The band is for a row of average weight.
+            predictor = replace(
+                prediction.predictor(model, band, level),
+                weight=model.moments.tables[()].high[0] / model.counts.weighted,
+            )
+            found = prediction.predict_batch(model, predictor.columns, batch)
         fit, ends[band] = found["fit"], (found["lwr"], found["upr"])
     return Curve(label, x, fit, ends)
 
@@ -178,6 +197,13 @@ def picture(
     stride = math.ceil(model.counts.complete / most)
     sample = training.reduce(partial(_batch_sample, stride), _Sample.__add__)
     axes = [_axis(model, name, column) for name, column in sample.columns.items()]
+    held = {axis.name: axis.typical for axis in axes}
+    in_terms = {
+        name
+        for variable in model.layout.formula.predictors
+        for name in model.layout.formula.variables[variable].names()
+    }
+    axes = [axis for axis in axes if axis.name in in_terms] or axes
     numeric, factors = (
         [axis for axis in axes if axis.labels is None],
         [axis for axis in axes if axis.labels is not None],
@@ -194,12 +220,12 @@ def picture(
         )
     if len(shown) > 1 and not (at is None and bins is None):
         raise AblineError(f"at= and bins= need one predictor on the x axis, but this model has {listed(names)}.")
-    held = {axis.name: axis.typical for axis in axes}
-    panels = [_panel(model, sample, axis, by, held, len(shown) > 1, kinds, level, others, at) for axis in shown]
+    adjusted = len(held) > 1 + bool(by)
+    panels = [_panel(model, sample, axis, by, held, adjusted, kinds, level, others, at) for axis in shown]
     for panel in panels:
         panel.fitted = panel.y - sample.errors if residuals else None
         panel.bins = None if bins is None or bins is False else _bins(panel, bins)
-    return Picture(model.layout.formula.response, panels, level, len(shown) > 1, by.name if by else None, stride)
+    return Picture(model.layout.formula.response, panels, level, adjusted, by.name if by else None, stride)
 
 
 def _panel(
@@ -217,7 +243,14 @@ def _panel(
     y = sample.y
     if partial_residuals:
         y = (
-            _curve(model, _batch({axis.name: sample.columns[axis.name]}, held), "", axis.x, (), level).fit
+            _curve(
+                model,
+                _batch({one.name: sample.columns[one.name] for one in (axis, by) if one}, held),
+                "",
+                axis.x,
+                (),
+                level,
+            ).fit
             + sample.errors
         )
     panel = Panel(axis.name, axis.grid.unit if isinstance(axis.grid, Numeric) else "text", axis.labels, axis.x, y, [])
@@ -256,7 +289,7 @@ def _require_overlay(model: Model, other: Model) -> None:
 
 
 def _marked(axis: _Axis, at: Any, model: Model) -> tuple[Column, Array]:
-    given = list(at) if isinstance(at, list | tuple | np.ndarray | range) else [at]
+    given = list(at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
     if axis.labels is not None:
         wanted = [levels.label(value) for value in given]
         if not set(wanted) <= set(axis.labels):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from abline.columns import Array, Batch
-from abline.design.design import Design
 from abline.design.recipe import Rows, needed_columns
 from abline.design.selection import Encoded
 from abline.errors import AblineError, require_choice, require_fraction
@@ -33,6 +32,8 @@ class Predictor:
     interval: str | None
     # Under another loss: the low end, the middle and the high end of the residuals.
     spread: Array | None = None
+    # The weight of a new row.
+    weight: float = 1.0
 
     def columns(self, model: Model, rows: Rows, encoded: Encoded) -> dict[str, Array]:
         """The predictions for some rows."""
@@ -69,7 +70,7 @@ class Predictor:
         if self.interval == "confidence":
             margins = self.multiple * errors
         elif self.spread is None:
-            own = self.sigma**2 if rows.weights is None else self.sigma**2 / rows.weights
+            own = self.sigma**2 / (self.weight if rows.weights is None else rows.weights)
             margins = self.multiple * np.sqrt(errors * errors + own)
         else:
             low, centre, high = self.spread
@@ -90,16 +91,19 @@ def predictor(model: Model, interval: str | None, level: float) -> Predictor:
     return Predictor(found.middle, sigma(model), critical_t(found.df, level), interval, spread)
 
 
-def new_data(design: Design, newdata: Any) -> tuple[Source, Wanted]:
+def new_data(model: Model, newdata: Any) -> tuple[Source, Wanted]:
     """Opens data to predict for, and says which of its columns are needed."""
-    recipe = design.recipe
+    design, recipe = model.design, model.design.recipe
     nodes = [recipe.formula.variables[variable] for variable in design.predictors]
     names = [name for node in nodes for name in node.names()]
     source = open_source(newdata, [*names, *recipe.by], keep_blank_rows=True)
     for name in design.units.keys() & {"T", "F", "pi"} & set(names) - set(source.columns):
         raise AblineError(f"The data has no column {name!r}.")
-    text = recipe.text_columns() | {name for name, unit in design.units.items() if unit == "text"}
-    return source, Wanted(needed_columns(nodes, recipe.by, source.columns), text, temporaries=6 + 2 * len(nodes))
+    text = recipe.text_columns()
+    conventions = {name: {"kind": "text"} for name, unit in design.units.items() if unit == "text"} | model.conventions
+    return source, Wanted(
+        needed_columns(nodes, recipe.by, source.columns), text, 6 + 2 * len(nodes), conventions=conventions
+    )
 
 
 def predict_batch(model: Model, compute: RowFunction[dict[str, Array]], batch: Batch) -> dict[str, Array]:
@@ -113,7 +117,7 @@ def predictions(model: Model, newdata: Any, compute: RowFunction[dict[str, Array
     """Predictions for new data, or else for the training rows: as a frame, or sent to `output` batch by batch."""
     if newdata is None:
         return model.training("predict() without new data").per_row(compute, output=output)
-    source, wanted = new_data(model.design, newdata)
+    source, wanted = new_data(model, newdata)
     work = partial(predict_batch, model.detached(), compute)
     if output is not None:
         return write_frames(source.frames(wanted, work), output)

@@ -116,7 +116,7 @@ def _weights_vary(model: Model) -> bool:
 
 def _residual_summary(model: Model) -> ResidualSummary:
     weighted = model.design.recipe.weights is not None and model.loss_fit is None and _weights_vary(model)
-    if model.df_residual <= 0:
+    if model.df_residual <= 0 or model.data is None:
         return ResidualSummary([], [], weighted)
     training = model.training("The summary")
     if model.df_residual > _FEW_DEGREES:

@@ -66,6 +66,7 @@ def document_of(model: Model) -> dict[str, Any]:
             "chosen_by": model.chosen_by,
             "library": model.library,
             "units": model.design.units,
+            "conventions": model.conventions,
             "factors": [
                 {"variable": factor, "levels": model.design.levels[factor].tolist(), "ordered": coding.ordered}
                 for factor, coding in layout.factors.items()

@@ -18,6 +18,7 @@ from abline.design.recipe import Rows
 from abline.design.selection import Encoded, select
 from abline.errors import AblineError, listed, suggestion
 from abline.formula.parser import parse
+from abline.formula.syntax import unordered
 from abline.formula.terms import Formula, sides
 from abline.model.fitting import least_squares
 from abline.model.inference import critical_t
@@ -163,7 +164,7 @@ def sampling_study(
     deviations, squares = _draws(x, misfit, reps, generator)
     estimates, targets = (
         expected + sigma * deviations @ basis.T,
-        np.array([float(truth.get(name, 0.0)) for name in names]),
+        _targets(truth, names, expected, float(misfit @ misfit)),
     )
     covered = np.abs(estimates - targets) <= multiple * sigma * np.sqrt(squares / df)[:, None] * scales
     columns = {
@@ -181,6 +182,15 @@ def sampling_study(
     dropped = model.counts.rows - model.counts.complete
     return SamplingStudy(
         columns, model.library, estimates, level, recipe.formula.text, true_recipe.formula.text, dropped
+    )
+
+
+def _targets(truth: Mapping[str, float], names: list[str], expected: Array, misfit: float) -> Array:
+    """The true value of each fitted coefficient. One that the truth lacks is 0, unless it is the truth recoded."""
+    known = {unordered(name): value for name, value in truth.items()}
+    recoded = np.where((misfit < 1e-12) & (np.abs(expected) > 1e-9 * np.abs(expected).max()), expected, 0.0)
+    return np.array(
+        [known.get(unordered(name), other) for name, other in zip(names, recoded, strict=True)], dtype=np.float64
     )
 
 

@@ -16,7 +16,7 @@ from abline.errors import AblineError
 from abline.model.tally import Effort, Tally, tally
 from abline.moments.moments import Moments
 from abline.solve.least_squares import Problem, Solution
-from abline.sources.base import Library, Source, Wanted
+from abline.sources.base import Conventions, Library, Source, Wanted
 from abline.sources.sink import Output, write_frames
 
 Value = TypeVar("Value")
@@ -108,6 +108,7 @@ class Model:
     loss_fit: LossFit | None = None
     # The criterion, if the terms were chosen by `step`.
     chosen_by: str | None = None
+    conventions: Conventions = field(default_factory=dict)
     memo: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -13,12 +13,13 @@ from abline.design.levels import Order
 from abline.design.products import Products, products_for, width
 from abline.design.recipe import Recipe, Rows
 from abline.errors import AblineError
-from abline.moments.accumulate import Observations, accumulate
+from abline.moments.accumulate import Observations, accumulate, rows_without_nan
 from abline.moments.moments import Moments, plan_for
 
 # The rows of `Tally.counts`.
 SELECTED, COMPLETE, WEIGHTED, LOG_WEIGHT = range(4)
 _FEW_CELLS = 5000
+_SMALL_ROWS, _GLANCE_ROWS = 20_000, 256
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -135,18 +136,30 @@ def unit_of(column: Column) -> str:
     """What a column holds, or "" if it is numeric only because it is empty."""
     if isinstance(column, Factor):
         return "text"
-    empty = len(column) and column.stored[0] != column.stored[0] and column.missing().all()
+    empty = len(column.stored) and math.isnan(column.stored[0]) and column.missing().all()
     return "" if empty else column.unit
 
 
 def tally(recipe: Recipe, effort: Effort, batch: Batch) -> Tally:
     """Adds up one batch."""
     with np.errstate(all="ignore"):
-        rows = recipe.rows(batch, trusting=not (batch.whole and batch.size < 20_000), as_stored=True)
-        found = _tally(recipe, rows, effort)
-        if not rows.checked and not _is_finite(found.moments):
-            found = _tally(recipe, recipe.rows(batch, as_stored=True), effort)
-    return found
+        found = None if batch.whole and batch.size < _SMALL_ROWS else _quick_tally(recipe, effort, batch)
+        return found or _tally(recipe, recipe.rows(batch, as_stored=True), effort)
+
+
+def _quick_tally(recipe: Recipe, effort: Effort, batch: Batch) -> Tally | None:
+    """Avoids looking at each column for missing values, which costs as much as summing. Gives None if it must."""
+    rows = recipe.rows(batch, trusting=True, as_stored=True)
+    if rows.weights is not None and not rows.weights.min(initial=1) > 0:
+        return None
+    numbers = rows.numbers()
+    begin_well = np.isfinite([column[:_GLANCE_ROWS] for column in numbers]).all()
+    if begin_well and _is_finite((found := _tally(recipe, rows, effort)).moments):
+        return found
+    # In a plain column a NaN is simply missing, but from a transform it may be an error.
+    plain = all(node.kind == "name" for node in recipe.formula.variables)
+    complete = rows_without_nan(numbers, rows.keep) if plain else None
+    return None if complete is None else _tally(recipe, replace(rows, keep=complete, checked=True), effort)
 
 
 def _is_finite(moments: Moments | None) -> bool:
@@ -171,13 +184,13 @@ def _tally(recipe: Recipe, rows: Rows, effort: Effort) -> Tally:
                 np.count_nonzero(rows.groups.missing() & (True if rows.selected is None else rows.selected))
             )
     found.counts = _counts(rows, groups)
-    if not found.counts[COMPLETE].any():
+    if not np.count_nonzero(found.counts[COMPLETE]):
         return found
     products = found.products = products_for(recipe.formula, tuple(map(width, rows.variables.values())))
     codes = {}
     # The sums show which levels have rows, unless weights hide some or empty levels would bloat the tables.
     cells = math.prod(len(value.levels) for value in rows.variables.values() if isinstance(value, Factor))
-    from_sums = cells <= _FEW_CELLS and found.counts[COMPLETE].sum() == found.counts[WEIGHTED].sum() and groups is None
+    from_sums = cells <= _FEW_CELLS and groups is None and found.counts[COMPLETE] == found.counts[WEIGHTED]
     for variable in products.factors:
         factor = rows.variables[variable]
         assert isinstance(factor, Factor)
@@ -244,8 +257,8 @@ def _sum_of_logs(weights: Array) -> float:
 def _require_range(recipe: Recipe, products: Products, moments: Moments, columns: list[Array], rows: Rows) -> None:
     """Refuses values whose squares a double cannot hold."""
     for factors, family in products.families:
-        squares = moments.tables[factors].high[moments.plan.places[factors][family, family]]
-        squares = squares.reshape((len(family), -1)).sum(axis=1).tolist()
+        squares = moments.tables[factors].high[moments.plan.squares[factors]]
+        squares = (squares.reshape((len(family), -1)).sum(axis=1) if squares.ndim > 1 else squares).tolist()
         for product, square in zip(family, squares, strict=True):
             if limits.SMALLEST_VALUE <= math.sqrt(abs(square)) <= limits.LARGEST_VALUE:
                 continue

@@ -21,6 +21,7 @@ from abline.model.residuals import FULL_LEVERAGE, residuals
 from abline.model.state import Model
 from abline.solve.whitening import Whitened, loadings, whitened
 
+NEGLIGIBLE = 1e-7
 _DENSE_SCORES = 2_000_000
 LEVERAGE_POWERS: dict[str | None, int] = {"HC2": 1, "HC3": 2}
 
@@ -62,8 +63,13 @@ def _uncertainty(model: Model) -> Uncertainty:
         middle = model.training("A robust standard error").reduce(_batch_middle, np.add)
     middle, basis = middle * adjustment(model, clusters), loadings(model.solution, model.layout)
     errors = np.sqrt(np.maximum(((basis @ middle) * basis).sum(axis=1), 0.0))
-    errors[np.isnan(model.coefficients)] = np.nan
+    errors = informative(errors, np.nan_to_num(sigma(model)) * np.sqrt(model.solution.variances))
     return Uncertainty(middle, model.df_residual if clusters is None else clusters - 1, errors, clusters)
+
+
+def informative(errors: Any, classical: Any) -> Any:
+    """Robust errors, but NaN for one that is only rounding noise, as when each cluster has its own coefficient."""
+    return np.where(errors >= NEGLIGIBLE * classical, errors, np.nan)
 
 
 def adjustment(model: Model, clusters: Any) -> Any:

@@ -30,6 +30,8 @@ _BLAS_WIDTH = 40
 _BLAS_ROWS = 4096
 # Up to this many columns, exact sums cost little more than reading them.
 _NARROW = 8
+# A long batch with one predictor is read so fast that even they show.
+_LINE, _LONG = 3, 2_000_000
 _SHIFT_SAMPLE = 33
 _BLOCK_ROUNDOFF = 2.0**-51
 _KEEP_ALL = np.empty(0, bool)
@@ -74,13 +76,30 @@ def accumulate(rows: Observations, families: Families, *, exact: bool, whole: bo
     tables: dict[Factors, Extended] = {}
     pending = dict(plan.pairs)
     large = rows.size * width > _UNCOMPILED_VALUES
-    if not exact and (width > (_NARROW if rows.weights is None else _NARROW // 2) or (whole and not large)):
+    narrow = width <= (_NARROW if rows.weights is None else _NARROW // 2) and not (
+        width <= _LINE and rows.size >= _LONG
+    )
+    if not exact and (not narrow or (whole and not large)):
         tables[()], slack = _about_shifts(rows, pending.pop(()), centred, large)
     if rows.size * sum(map(len, pending.values())) <= _UNCOMPILED_EXACT_WORK:
         tables |= _with_arrays(rows, pending, Extended)
     else:
         tables |= {factors: _with_kernel(rows, factors, pairs) for factors, pairs in pending.items()}
     return Moments(families, tables, ROUNDOFF[Extended], slack)
+
+
+def rows_without_nan(columns: list[Array], keep: Array | None) -> Array | None:
+    """Narrows `keep` in one compiled sweep. Gives None for a small batch, or if there is an infinity to report."""
+    if len(columns) * len(columns[0]) <= _UNCOMPILED_VALUES:
+        return None
+    from abline.moments import kernels
+
+    complete = np.ones(len(columns[0]), bool) if keep is None else keep.copy()
+    return (
+        None
+        if kernels.mark_complete_rows(kernels.described(columns), kernels.scratch(len(columns) + 1), complete)
+        else complete
+    )
 
 
 def _with_arrays(rows: Observations, wanted: dict[Factors, Array], precision: Precision) -> dict[Factors, Extended]:

@@ -111,9 +111,10 @@ def load(columns: Array, shifts: Array, keep: Array, start: int, count: int, blo
                 for row in range(count):
                     target[row] = _pointer(np.int32, address)[row] - shift
         if len(keep):
-            kept = keep[start:]
+            # Clearing the bits is much faster than a conditional store.
+            kept, bits = keep[start:], target.view(np.int64)
             for row in range(count):
-                target[row] = target[row] if kept[row] else 0.0
+                bits[row] &= -np.int64(kept[row])
         for row in range(count, len(target)):
             target[row] = 0.0
 
@@ -126,6 +127,14 @@ def _read_ahead(columns: Array, start: int, step: int, steps: int) -> None:
     for line in range(step * each, min((step + 1) * each, len(columns) * lines)):
         column, row = np.uintp(line) // np.uintp(lines), np.uintp(line) % np.uintp(lines) * np.uintp(_LINE)
         _prefetch(columns[column, 0] + columns[column, 1] * (start + BLOCK + np.intp(row)))
+
+
+@_inlined
+def _dot(left: Array, i: Any, right: Array, j: Any) -> float:
+    total = 0.0
+    for row in range(BLOCK):
+        total = _add(total, _times(left[i, row], right[j, row]))
+    return total
 
 
 @_inlined
@@ -163,22 +172,16 @@ def shifted_products(
         if weighted:
             _weigh(block, width, scaled, sums)
         step = 0
-        for i in range(0, width, 2):
+        tiled = width >= _TILE
+        for i in range(0, width * tiled, 2):
             for j in range(i, width, _TILE):
                 _read_ahead(columns, start, step, width * (width + 2) // (4 * _TILE) + 1)
                 step += 1
                 _tile(scaled, block, i, j, sums)
         for i in range(width):
             for j in range(i, width):
-                high[i, j], low[i, j] = add_pairs(high[i, j], low[i, j], sums[i, j], 0.0)
-
-
-@_inlined
-def _dot(left: Array, i: Any, right: Array, j: Any) -> float:
-    total = 0.0
-    for row in range(BLOCK):
-        total = _add(total, _times(left[i, row], right[j, row]))
-    return total
+                total = sums[i, j] if tiled else _dot(scaled, i, block, j)
+                high[i, j], low[i, j] = add_pairs(high[i, j], low[i, j], total, 0.0)
 
 
 @_compiled
@@ -241,6 +244,25 @@ def exact_products_by_cell(
             flat = sums.reshape(-1)
             for k in range(0, len(flat), 2):
                 flat[k], flat[k + 1] = two_sum(flat[k], flat[k + 1])
+
+
+@_compiled
+def mark_complete_rows(columns: Array, scratch: Array, complete: Array) -> bool:
+    """Clears `complete` for each row with a NaN. Says whether another row has an infinity."""
+    block, shifts, everything, infinite = scratch[0], np.zeros(len(columns) + 1), np.empty(0, np.bool_), 0
+    for start in range(0, len(complete), BLOCK):
+        count, marks, total = min(BLOCK, len(complete) - start), complete[start:], block[0]
+        load(columns, shifts, everything, start, count, block)
+        for column in range(len(columns)):
+            _read_ahead(columns, start, column, len(columns))
+            values = block[column + 1]
+            for row in range(BLOCK):
+                total[row] += abs(values[row])
+        for row in range(count):
+            marks[row] &= total[row] == total[row]
+        for row in range(BLOCK):
+            infinite += total[row] == np.inf
+    return infinite > 0
 
 
 @_compiled

@@ -7,7 +7,7 @@ rows. Numeric column 0 is the column of ones. Tables of different rows add.
 """
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -27,6 +27,8 @@ class Plan:
     width: int
     pairs: dict[Factors, Array]
     places: dict[Factors, Array]
+    # For each family, where its columns' squares are in its own table.
+    squares: dict[Factors, Array]
     total_pairs: int
 
 
@@ -43,7 +45,8 @@ def plan_for(families: Families) -> Plan:
     for factors, listed in pairs.items():
         rows, columns = listed.T
         places[factors][rows, columns] = places[factors][columns, rows] = np.arange(len(listed))
-    return Plan(width, pairs, places, sum(map(len, pairs.values())))
+    squares = {factors: places[factors][family, family].astype(np.intp) for factors, family in families}
+    return Plan(width, pairs, places, squares, sum(map(len, pairs.values())))
 
 
 def union(first: Factors, second: Factors) -> Factors:
@@ -65,7 +68,7 @@ class Moments:
     # What was taken from each numeric column before summing, if anything.
     origins: Array | None = None
 
-    @property
+    @cached_property
     def plan(self) -> Plan:
         """Which products the tables hold."""
         return plan_for(self.families)
@@ -81,7 +84,8 @@ class Moments:
 
     def products(self, factors: Factors, left: Array, right: Array) -> Extended:
         """The sums of w u v in each cell, for u in `left` and v in `right`."""
-        return self.tables[factors][self.plan.places[factors][left[:, None], right]]
+        table, places = self.tables[factors], self.plan.places[factors].take(left, 0).take(right, 1)
+        return Extended(table.high.take(places, 0), table.low.take(places, 0))
 
     def about_zero(self, columns: Array) -> Extended:
         """The products among columns that have no factor, with their origins put back. The first must be the ones."""

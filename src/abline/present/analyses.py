@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from abline.formula.syntax import unordered
 from abline.present import markup, tables
 from abline.present.layout import visible
 from abline.present.markup import Grid
@@ -98,10 +99,11 @@ def _method(model: Model) -> str:
 
 def comparison_grid(comparison: Comparison) -> Grid:
     """Each estimate with its standard error beneath, then the models' figures."""
-    found = {(row["model"], row["term"]): row for row in tables.records(comparison.columns)}
-    models, rows = comparison.models, []
-    for term in dict.fromkeys(comparison.columns["term"].tolist()):
-        entries = [found.get((name, term)) for name in comparison.names]
+    records = tables.records(comparison.columns)
+    found = {(row["model"], unordered(row["term"])): row for row in records}
+    models, rows, terms = comparison.models, [], {unordered(row["term"]): row["term"] for row in reversed(records)}
+    for key in dict.fromkeys(unordered(row["term"]) for row in records):
+        term, entries = terms[key], [found.get((name, key)) for name in comparison.names]
         estimates = [
             "" if row is None else "NA" if row["estimate"] is None else number(row["estimate"]) for row in entries
         ]

@@ -86,7 +86,7 @@ def _centre(explanation: Explanation) -> str:
 def _interval(values: list[float], explanation: Explanation, unit: str = "", of: str = "") -> str:
     _, low, high = values
     if not low < high:
-        return " (there is no residual variation to give an interval)"
+        return " (with no interval, as its error cannot be estimated)"
     # Enough digits to tell the two ends apart.
     digits = (
         min(12, max(3, 2 + math.floor(math.log10(max(abs(low), abs(high)) / (high - low)))))
@@ -118,6 +118,10 @@ def _coefficient(meaning: Meaning, explanation: Explanation) -> str:
     where, roles = _where(meaning.pieces, meaning.given), sorted(piece.role for piece in active)
     amount = prose_number(meaning.effect[0]) + _interval(meaning.effect, explanation)
     formula = explanation.model.layout.formula
+    if meaning.entangled:
+        return (
+            f"{meaning.name} is {amount}. It overlaps with an aliased term, so this number has no meaning of its own."
+        )
     if not active and not (meaning.pieces and (formula.intercept or meaning.others_fixed)):
         subject = "The intercept" if not meaning.pieces else meaning.name
         return (
@@ -151,8 +155,8 @@ def _coefficient(meaning: Meaning, explanation: Explanation) -> str:
         return sentence + _evidence(meaning, "such a trend")
     elif roles == ["curve"]:
         sentence = (
-            f"{meaning.name} is {amount}. It is one part of a curve in {active[0].name}, "
-            "whose slope changes along the way, so read it from the plot rather than from this number."
+            f"{meaning.name} is {amount}. It is one of several terms that together describe a curve in "
+            f"{active[0].name}, so read them from the plot, not one at a time."
         )
         return sentence + _evidence(meaning, "a difference from the curve without this part")
     else:
@@ -177,7 +181,7 @@ def _comparison(meaning: Meaning, piece: Piece, where: str, explanation: Explana
         "contrast": f"The {subject} is {change} for {piece.name} {piece.level} than for the baseline {piece.baseline}",
     }[piece.role]
     fixed = ", with the other predictors held fixed" * meaning.others_fixed
-    caveat = " Because of the interaction, it is different elsewhere." * bool(meaning.given)
+    caveat = " Because of the interaction, it need not be the same elsewhere." * bool(meaning.given)
     interval = _interval(values, explanation, unit, "for the difference: ")
     return f"{lead}{where}{fixed}{interval}.{_evidence(meaning, 'a difference')}{caveat}"
 
@@ -186,5 +190,7 @@ def _extrapolation(meaning: Meaning, explanation: Explanation) -> str:
     far = [piece.name for piece in meaning.given if piece.name in explanation.outside]
     if not far:
         return ""
+    if explanation.model.design.units.get(far[0]) in ("date", "datetime"):
+        return f" {far[0]} is 0 at the start of 1970, far outside the data, so this figure only positions the fit."
     low, high = (prose_number(end, 4) for end in explanation.outside[far[0]])
     return f" A {far[0]} of 0 is far outside the data ({low} to {high}), so this figure only positions the fit."

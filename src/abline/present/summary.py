@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from abline.errors import listed
-from abline.model.inference import model_figures
 from abline.model.state import Model
 from abline.model.summary import Summary
 from abline.model.uncertainty import uncertainty
@@ -74,6 +73,8 @@ def _residuals_text(summary: Summary) -> str:
         return heading + layout.named_vector(_QUARTILES, zapped(found.values, _DIGITS + 1), _DIGITS)
     if found.rows:
         return heading + layout.named_vector(found.rows, found.values, _DIGITS)
+    if model.df_residual > 0:
+        return f"{heading}These need the original data."
     return f"{heading}ALL {model.rank} residuals are 0: no residual degrees of freedom!"
 
 
@@ -132,11 +133,10 @@ def _figure_lines(summary: Summary) -> list[str]:
     return lines
 
 
-def figures_and_notes(model: Model) -> tuple[dict[str, Any], list[str]]:
-    """For formats other than R's text: the model's figures, and notes that also count the dropped rows."""
+def dropped_note(model: Model) -> list[str]:
+    """The count of incomplete rows, if there are any, for formats other than R's text."""
     dropped = model.counts.selected - model.counts.complete
-    counted = [f"Rows dropped for missing values: {dropped:,}."] * bool(dropped)
-    return model_figures(model) | {"dropped": dropped}, counted + notes(model)
+    return [f"Rows dropped for missing values: {dropped:,}."] * bool(dropped)
 
 
 def notes(model: Model) -> list[str]:
@@ -193,6 +193,8 @@ def _error_notes(model: Model) -> list[str]:
         f"Standard errors are clustered by {cluster} (CR1, {found.clusters:,} clusters), "
         f"with t on {found.df:,} degrees of freedom."
     ]
+    if sum(map(math.isnan, found.std_errors)) > len(model.layout.names) - model.rank:
+        lines.append("Errors are missing for terms that fit each cluster's mean exactly.")
     if model.rank - model.layout.formula.intercept > found.df:
         lines.append("There are too few clusters for an F test of all terms.")
     return lines

@@ -140,7 +140,7 @@ def _equations(problem: Problem, absorbed: tuple[int, ...], columns: Selection, 
     products = gram.mixed(gram.mixed(products, mixing).swapaxes(0, 1), mixing)
     norms = rounded(diagonal(products))
     if not absorbed:
-        return _Equations(products, products[:0, 0], products[:0], np.zeros_like(norms), norms, norms)
+        return _Equations(products, products[:0, 0], products[:0], np.zeros(norms.shape), norms, norms)
     term = layout.terms[absorbed[-1]].block
     count = term.slots.size
     levels = Block(term.factors, term.products, np.arange(count)[None]) if term.factors else gram.ONES
@@ -148,7 +148,7 @@ def _equations(problem: Problem, absorbed: tuple[int, ...], columns: Selection, 
     weights = converted(moments.products(term.factors, term.products, term.products), precision)
     weights = weights[0, 0] if term.factors else weights[0]
     means = sums / weights[:, None]
-    shifts, sizes = np.zeros_like(norms), norms
+    shifts, sizes = np.zeros(norms.shape), norms
     if (origins := moments.origins if centres is None else centres) is not None:
         shifts = _per_column(origins, columns, dense_only=True)
         sizes = norms + rounded(weights).sum() * shifts**2
@@ -185,10 +185,10 @@ def _attempt(
     done = eliminate(equations.within, skipped, noise if tolerance is None else None)
     if tolerance is not None:
         errors = problem.moments.roundoff * equations.sizes + ROUNDOFF[precision] * equations.norms
-        if problem.moments.slack.any():
+        if np.count_nonzero(problem.moments.slack):
             errors += _per_column(problem.moments.slack, columns, dense_only=True)
         least = noise_floor(rounded(done.transform), equations.norms, noise + errors / tolerance)
-        if not (skipped | (rounded(done.pivots) > least)).all():
+        if np.count_nonzero(skipped | (rounded(done.pivots) > least)) < len(least):
             return None
     return _solution(problem.layout, absorbed, others, equations, done, noise[-1])
 
@@ -213,7 +213,7 @@ def _solution(
     if absorbed:
         # Row 0 is the baseline's means, and with an intercept the other rows are differences from them.
         steps, own, response = means, 1 / weights, parts.means[:, -1]
-        if layout.formula.intercept:
+        if layout.formula.intercept and len(weights) > 1:
             steps, response = parts.means - parts.means[:1], rounded(response - response[:1])
             steps[:1], own[1:] = means[:1], own[1:] + own[:1]
             response = response - (weights * response).sum(axis=0) / total_weight
@@ -221,7 +221,8 @@ def _solution(
         loadings = np.where(kept, -projected[:, :-1] / np.sqrt(pivots[:-1]), 0.0)
         columns = select(layout, absorbed).columns
         coefficients[columns], variances[columns] = projected[:, -1], own + (loadings * loadings).sum(axis=1)
-        explained[columns[-1]] = (weights * rounded(response) ** 2).sum(axis=0)
+        if len(weights) > 1 or not layout.formula.intercept:
+            explained[columns[-1]] = (weights * rounded(response) ** 2).sum(axis=0)
     residual_squares = np.where(done.kept[-1], pivots[-1], 0.0)
     constant = ~(explained.sum(axis=0) + residual_squares > noise)
     dependencies = np.where(kept[:, None], 0.0, transform[:-1, :-1])

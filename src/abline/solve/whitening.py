@@ -96,3 +96,15 @@ def loadings(solution: Solution, layout: Layout) -> Array:
 def triangle_of(rows: Array) -> Array:
     """The lower-triangular L with L L' = rows rows', found without forming that product."""
     return np.asarray(np.linalg.qr(rows.T, "r")).T
+
+
+def entangled(solution: Solution, layout: Layout) -> Array:
+    """Which coefficients would change if another aliased column had been the one to go."""
+    relations = np.zeros((len(solution.dependencies), len(layout.names)))
+    relations[:, select(layout, solution.others).columns] = solution.dependencies * solution.column_scales
+    if solution.absorbed:
+        by_level = solution.dependencies @ solution.level_means.T
+        by_level[:, 1:] -= by_level[:, :1] * layout.formula.intercept
+        relations[:, select(layout, solution.absorbed).columns] = by_level
+    sizes = np.abs(relations)
+    return np.asarray((sizes > _ESTIMABLE * sizes.max(axis=1, keepdims=True)).any(axis=0))

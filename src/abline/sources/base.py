@@ -15,6 +15,7 @@ from abline.parallel import ordered_map, single_threaded_blas
 from abline.sources import output
 
 Result = TypeVar("Result")
+Conventions = dict[str, dict[str, str]]
 Library = Literal["pandas", "polars"]
 _QUIET_SECONDS = 1.0
 
@@ -33,6 +34,8 @@ class Wanted:
     original: bool = False
     # Columns that the caller gave as arrays, with a value for each row of the whole source.
     attached: dict[str, Column] = field(default_factory=dict)
+    # How each column was written in the file that a model was fitted to.
+    conventions: Conventions = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -73,6 +76,10 @@ class Source(ABC):
     def notes(self, wanted: Wanted) -> list[str]:
         """What a user should know about how the columns were read."""
         return []
+
+    def conventions(self, wanted: Wanted) -> Conventions:
+        """For each column of a file that was not plain: its unit, decimal mark or order of day and month."""
+        return {}
 
     def map(self, wanted: Wanted, function: Callable[[Batch], Result]) -> Iterator[Result]:
         """The function's result for each batch, in order."""

@@ -44,6 +44,10 @@ class FrameSource(Source):
         """A slice of what `held` gave."""
         return convert.column(values, name)
 
+    def converted_slices(self, slices: dict[str, Any]) -> dict[str, Column]:
+        """The same for all the columns of a batch."""
+        return {name: self.converted(values, name) for name, values in slices.items()}
+
     def is_viewable(self, values: Any) -> bool:
         """Whether a whole column can be converted without a copy."""
         if isinstance(values, np.ndarray):
@@ -70,11 +74,11 @@ class FrameSource(Source):
         held |= {name: self.converted(values, name) for name, values in held.items() if self.is_viewable(values)}
 
         def columns(start: int, stop: int) -> dict[str, Column]:
+            found = self.converted_slices(
+                {name: values[start:stop] for name, values in held.items() if not isinstance(values, Column)}
+            )
             return {
-                name: values.take(slice(start, stop))
-                if isinstance(values, Column)
-                else self.converted(values[start:stop], name)
-                for name, values in held.items()
+                name: found[name] if name in found else values.take(slice(start, stop)) for name, values in held.items()
             }
 
         copies = wanted.temporaries + sum(
@@ -109,6 +113,14 @@ class PolarsSource(FrameSource):
 
     def converted(self, values: Any, name: str) -> Column:
         return convert.from_polars(values, name)
+
+    def converted_slices(self, slices: dict[str, Any]) -> dict[str, Column]:
+        import polars as pl
+
+        # Each query has a fixed cost, so one fills the gaps of all columns.
+        if gappy := [series for series in slices.values() if series.has_nulls() and series.dtype.is_float()]:
+            slices = slices | pl.DataFrame(gappy).fill_null(math.nan).to_dict()
+        return super().converted_slices(slices)
 
     def is_viewable(self, values: Any) -> bool:
         import polars as pl

@@ -69,6 +69,7 @@ def read(
         "".encode(encoding or "utf-8")
     except LookupError:
         raise AblineError(f"encoding={encoding!r} is not known. Use a name such as 'utf-8' or 'cp1252'.") from None
+    names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
     marks = (
         tuple(map(str, missing)) if isinstance(missing, Iterable) and not isinstance(missing, str) else (str(missing),)
     )

@@ -36,6 +36,10 @@ def write_csv(frames: Iterable[Any], file: IO[bytes], separator: str = ",") -> N
     for number, frame in enumerate(map(as_polars, frames)):
         safe = frame.with_columns(guarded(pl.selectors.string(include_categorical=True) | pl.selectors.enum()))
         safe.columns = guarded(pl.Series(frame.columns)).to_list()
+        for name, kind in safe.schema.items():
+            if kind.is_nested() or kind in (pl.Binary, pl.Object):
+                raise AblineError(f"Column {name!r} holds {kind}, which CSV cannot. Write a .parquet file.")
+        safe = safe.with_columns(pl.selectors.duration().dt.to_string())
         file.write(safe.write_csv(include_header=not number, separator=separator).encode())
 
 

@@ -107,7 +107,7 @@ class BatchSource(StreamSource):
         self.stored: Any = list(frames) if self.portable else Spool(_merged(with_progress(iter(frames), _height)))
         if not len(self.stored):
             raise AblineError("The data has no batches. An iterator can be read only once: make a new one.")
-        first = _part(next(iter(self.stored)))
+        first = _part(next(_merged(self.stored), {}))
         self.columns, self.library = first.columns, first.library
         self.costly = len(self.stored) > 1 and not self.portable
 
@@ -142,6 +142,8 @@ def _merged(frames: Iterable[Any], wanted: Wanted | None = None) -> Iterator[Any
     run: list[Any] = []
     rows = 0
     for frame in frames:
+        if getattr(frame, "shape", None) == (0, 0):
+            continue
         if run and _schema(frame) != _schema(run[0]):
             yield _concatenated(run)
             run, rows = [], 0

@@ -26,6 +26,8 @@ class TypedDate(NamedTuple):
     day_first: float | None
     month_first: float | None
     has_time: bool
+    # Whether the year might be at either end, as in 24-01-15.
+    year_first: bool = False
 
 
 def typed_date(text: str, date_format: str | None) -> TypedDate | None:
@@ -41,12 +43,21 @@ def typed_date(text: str, date_format: str | None) -> TypedDate | None:
     for number, spelling in enumerate(_SPELLINGS):
         if match := spelling.fullmatch(text):
             month = int(match["month"]) if match["month"].isdigit() else _MONTH_NUMBERS.get(match["month"].lower())
-            if month is None:
+            short_year = number == 1 and len(match["year"]) == 2
+            # 1.2.10 is more likely a version than a date.
+            if month is None or (short_year and match["mark"] == "." and len(match["day"] + match["month"]) < 4):
                 return None
             day, year = int(match["day"]), int(match["year"])
             # Two-digit years follow POSIX: 69 is 1969 and 68 is 2068.
             year += 0 if len(match["year"]) == 4 else 1900 if year >= 69 else 2000
             as_written = _seconds(year, month, day, match)
+            if (
+                short_year
+                and match["mark"] == "-"
+                and date_format is None
+                and _seconds(2000 + day, month, int(match["year"]), match)
+            ):
+                return TypedDate(None, None, bool(match["hour"]), year_first=True)
             # Dates with points are written day first wherever they are used.
             swaps = number == 1 and (match["mark"] != "." or as_written is None)
             return TypedDate(

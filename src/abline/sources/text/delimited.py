@@ -29,6 +29,13 @@ _ALIGNED_FIELD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?!\S)|(\S+)')
 _NEWLINE, _QUOTE = ord("\n"), ord('"')
 
 
+def open_bytes(path: Path) -> Any:
+    """The file's content, gunzipped if need be."""
+    with path.open("rb") as file:
+        zipped = file.read(2) == b"\x1f\x8b"
+    return gzip.open(path) if zipped else path.open("rb")
+
+
 def _encoding_of(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
@@ -55,6 +62,7 @@ def _records(lines: Iterable[str], separator: str, first_line: int = 1) -> Itera
                 else line.split(),
             )
         return
+    csv.field_size_limit(max(csv.field_size_limit(), _CHUNK_BYTES))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for fields in reader:
         yield reader.line_num + first_line - 1, fields
@@ -63,10 +71,12 @@ def _records(lines: Iterable[str], separator: str, first_line: int = 1) -> Itera
 class DelimitedFile(Table):
     """CSV and its relatives."""
 
+    separator: str
+
     def __init__(self, path: Path, name: str, options: File, hints: Sequence[str]) -> None:
         self.path, self.name, self.ragged = path, name, options.ragged
         with reading(name):
-            with self._bytes() as file:
+            with open_bytes(self.path) as file:
                 head = file.read(_HEAD_BYTES)
                 # Whole lines, and at least a few, however wide the table is.
                 head += (
@@ -91,11 +101,6 @@ class DelimitedFile(Table):
                 lines = lines[: min(len(lines) - 1, self.header_line + _SAMPLE_LINES)]
             self.spaced_quotes = f'{self.separator} "' in text
             self.adopt(header, list(_records(lines, self.separator)))
-
-    def _bytes(self) -> Any:
-        with self.path.open("rb") as file:
-            zipped = file.read(2) == b"\x1f\x8b"
-        return gzip.open(self.path) if zipped else self.path.open("rb")
 
     def _dialect(self, lines: list[str], options: File, hints: Sequence[str]) -> tuple[str, Header | None]:
         """The separator under which the expected names appear and the rows are most regular."""
@@ -122,7 +127,7 @@ class DelimitedFile(Table):
 
     def _blocks(self) -> Iterator[bytes]:
         """The file as runs of whole lines, in an encoding that agrees with ASCII."""
-        with reading(self.name), self._bytes() as file:
+        with reading(self.name), open_bytes(self.path) as file:
             if self.declared or self.lone_returns or self.encoding in ("utf_16", "utf_32"):
                 text = io.TextIOWrapper(file, self.encoding)
                 while block := text.read(_CHUNK_BYTES) + text.readline():
@@ -181,7 +186,7 @@ class DelimitedFile(Table):
     def _split(self, order: Order, block: bytes) -> Chunk:
         import polars as pl
 
-        places = {name: self.columns.index(name) for name in order.names}
+        places = {name: self.distinct_columns.index(name) for name in order.names}
         last = len(self.columns) - 1
         marks = set(order.plain.values())
         typed = order.care == Care.TYPED and len(marks) == 1 and self.separator not in marks
@@ -203,7 +208,7 @@ class DelimitedFile(Table):
         if not self._is_regular(block, frame.height, frame.width > last, frame[str(last)].has_nulls()):
             raise NeedsCare(Care.CAREFUL)
         cells = {name: cells_of_series(frame[str(place)], name, order) for name, place in places.items()}
-        return Chunk(frame.height, cells, 0, self.name)
+        return Chunk(frame.height, cells, 0, self)
 
     def _is_regular(self, block: bytes, rows: int, all_read: bool, last_has_blanks: bool) -> bool:
         """Whether each line is one full row. Polars pads a short row, and sees a long one only if it reads it all."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 PLAIN = re.compile(r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf(?:inity)?))")
 # Digits that a double would not give back as they were written.
-CODE = re.compile(r"[+-]?0[0-9].*|[+-]?[0-9]{16,}")
+CODE = re.compile(r"[+-]?0[0-9].*|[+-]?[0-9]{16,}|\+[0-9]{7,}")
 _CURRENCY = r"(?:[A-Z]{0,3}[$€£¥₹₩₽₺₪฿₫₴₦¢]|USD|EUR|GBP|CHF|JPY|kr\.?|zł|Kč)"
 _DRESSED = re.compile(
     rf"""(?P<open>\()? \s* (?P<sign>[+-])? \s* (?P<currency>{_CURRENCY})? \s* (?P<late_open>\()? (?P<late_sign>[+-])?

@@ -1,6 +1,9 @@
 """Workbooks and JSON Lines, whose cells may be text whatever they mean, as tables of text."""
 
-from collections.abc import Iterator, Sequence
+import datetime
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +12,8 @@ import polars as pl
 from abline.errors import AblineError, listed
 from abline.sources.options import File
 from abline.sources.streams import reading
-from abline.sources.text.table import Chunk, Order, Record, Table, cells_of_series, find_header, tidied
+from abline.sources.text.delimited import open_bytes
+from abline.sources.text.table import Care, Chunk, NeedsCare, Order, Record, Table, cells_of_series, find_header, tidied
 
 _SAMPLE_ROWS = 1000
 _HEADER_ROWS = 200
@@ -60,6 +64,11 @@ def _sheet_records(book: Any, sheet: str) -> list[Record]:
     )
     columns = []
     for text, number in zip(texts, numbers, strict=True):
+        if text.str.starts_with("1899-12-3").any():
+            # Times of day and durations are stored as dates at the start of the calendar. They count as seconds.
+            elapsed = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False) - datetime.datetime(1899, 12, 31)
+            text = (elapsed.dt.total_milliseconds() / 1000).cast(pl.String).fill_null(text)
+            number = text.cast(pl.Float64, strict=False)
         rounded = text.cast(pl.Float64, strict=False)
         exact = number.cast(pl.String).str.strip_suffix(".0")
         shown = pl.when(rounded.is_not_null() & (rounded != number)).then(exact).otherwise(text)
@@ -70,27 +79,57 @@ def _sheet_records(book: Any, sheet: str) -> list[Record]:
 
 
 class JsonLines(Table):
-    """A file with one JSON object on each line."""
+    """A file with one JSON object on each line. Its columns are the keys of the first lines, and any `hints`."""
 
-    def __init__(self, path: Path, name: str) -> None:
+    def __init__(self, path: Path, name: str, hints: Sequence[str]) -> None:
         self.path, self.name = path, name
-        with reading(name):
-            self.keys = pl.scan_ndjson(path, infer_schema_length=None).collect_schema().names()
-            first = self._scan().head(_SAMPLE_ROWS + 1).collect().fill_null("")
-        self.columns = [tidied(key) for key in self.keys]
-        self.sample = [(line, list(fields)) for line, fields in enumerate(first.iter_rows(), 1)]
-        self.complete = len(self.sample) <= _SAMPLE_ROWS
+        first = list(islice(self._objects(), _SAMPLE_ROWS + 1))
+        keys = dict.fromkeys(key for _, found in first for key in found)
+        self.complete = len(first) <= _SAMPLE_ROWS
+        if not self.complete and set(hints).difference(keys):
+            keys = dict.fromkeys(key for _, found in self._objects() for key in found)
+        self.keys, self.columns = list(keys), list(map(tidied, keys))
+        self.sample = list(self._records(first))
 
-    def _scan(self) -> pl.LazyFrame:
-        return pl.scan_ndjson(self.path, schema=dict.fromkeys(self.keys, pl.String))
+    def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        with reading(self.name), open_bytes(self.path) as file:
+            for line, text in enumerate(file, 1):
+                try:
+                    if text.strip():
+                        yield line, {**json.loads(text, parse_float=str, parse_int=str, parse_constant=str)}
+                except (ValueError, TypeError):
+                    raise AblineError(f"Line {line} of {self.name} is not a JSON object.") from None
+
+    def _records(self, objects: Iterable[tuple[int, dict[str, Any]]]) -> Iterator[Record]:
+        for line, found in objects:
+            yield (
+                line,
+                [
+                    "NA"
+                    if (value := found.get(key)) is None
+                    else value
+                    if isinstance(value, str)
+                    else json.dumps(value)
+                    for key in self.keys
+                ],
+            )
 
     def is_total(self, fields: list[str]) -> bool:
         return False
 
     def chunks(self, order: Order) -> Iterator[Chunk]:
-        keys, line = {name: self.keys[self.columns.index(name)] for name in order.names}, 1
-        with reading(self.name):
-            for frame in self._scan().select(pl.selectors.by_name(list(keys.values()) or self.keys)).collect_batches():
-                cells = {name: cells_of_series(frame[key], name, order) for name, key in keys.items()}
-                yield Chunk(frame.height, cells, line, self.name)
+        if self.complete or order.care == Care.CAREFUL or not order.names:
+            yield from self.chunks_of(self._records(self._objects()), order)
+            return
+        keys, line = {name: self.keys[self.distinct_columns.index(name)] for name in order.names}, 1
+        try:
+            for frame in pl.scan_ndjson(self.path, schema=dict.fromkeys(keys.values(), pl.String)).collect_batches():
+                yield Chunk(
+                    frame.height,
+                    {name: cells_of_series(frame[key], name, order) for name, key in keys.items()},
+                    line,
+                    self,
+                )
                 line += frame.height
+        except (pl.exceptions.PolarsError, OSError):
+            raise NeedsCare(Care.CAREFUL) from None

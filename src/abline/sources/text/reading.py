@@ -11,7 +11,7 @@ import numpy as np
 from abline.columns import Column, Factor, Numeric, Unit
 from abline.sources.options import File
 from abline.sources.text.dates import typed_date
-from abline.sources.text.numbers import CODE, PLAIN, typed_number
+from abline.sources.text.numbers import CODE, typed_number
 from abline.sources.text.table import Cells, tidied
 
 LOGICALS = {"true": 1.0, "false": 0.0}
@@ -62,8 +62,10 @@ class Reading:
             typed = cells.texts.lookup(values, np.nan)
             numbers = typed if numbers is None else np.where(cells.texts.codes < 0, numbers, typed)
         assert numbers is not None and self.kind != "text"
-        for mark in filter(PLAIN.fullmatch, options.missing if self.kind == "number" else ()):
-            if (marked := numbers == float(mark)).any():
+        if cells.not_numbers:
+            marks["NaN"] += cells.not_numbers
+        for mark in options.missing if self.kind == "number" else ():
+            if (value := self._number(mark)) is not None and (marked := numbers == value).any():
                 marks[mark] += int(marked.sum())
                 numbers = np.where(marked, np.nan, numbers)
         return Numeric(numbers / 86_400 if self.kind == "date" else numbers, self.kind), marks

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from abline.columns import Batch, Column, Factor, Numeric
+from abline.columns import Batch, Column, Factor, Numeric, text_factor
 from abline.errors import AblineError, suggestion
 from abline.formula.syntax import quoted_name
 from abline.sources import output
-from abline.sources.base import Piece, Result, Source, Wanted
+from abline.sources.base import Conventions, Piece, Result, Source, Wanted
 from abline.sources.frames import as_array
 from abline.sources.options import File
 from abline.sources.text.reading import Misjudged, Reading
 from abline.sources.text.survey import Survey
-from abline.sources.text.table import Care, Chunk, NeedsCare, Order, Table
+from abline.sources.text.table import Care, Cells, Chunk, NeedsCare, Order, Table
 
 _LEFT_OUT = {
     "blank": "Blank rows skipped: {}.",
@@ -37,7 +37,9 @@ class TextSource(Source):
     def __init__(self, tables: list[Table], options: File, keep_blank_rows: bool) -> None:
         self.tables, self.options, self.keep_blank_rows = tables, options, keep_blank_rows
         self.columns, self.row_labels = tables[0].columns, tables[0].row_labels
+        self._all_columns = list(dict.fromkeys(name for table in tables for name in table.distinct_columns))
         self.care = Care.TYPED
+        self.known: Conventions = {}
         # Both are keyed by the column, and by whether its text is taken as it stands.
         self.readings: dict[tuple[str, bool], Reading] = {}
         self.settled: set[tuple[str, bool]] = set()
@@ -46,18 +48,19 @@ class TextSource(Source):
 
     def _keys(self, wanted: Wanted) -> list[tuple[str, bool]]:
         keys = [(name, name in wanted.text) for name in wanted.names]
-        others = [name for name in dict.fromkeys(self.columns) if wanted.original and name not in wanted.names]
+        others = [name for name in self._all_columns if name not in wanted.names] if wanted.original else []
         return keys + [(name, True) for name in others]
 
     def _chunks(self, keys: Sequence[tuple[str, bool]]) -> Iterator[Chunk]:
         names, coded = [name for name, _ in keys], frozenset(name for name, as_text in keys if as_text)
         for table in self.tables:
-            for name in names:
-                if name not in table.columns:
-                    raise AblineError(
-                        f"{table.name} has no column {name!r}. {suggestion(name, table.columns, 'columns')}"
-                    )
-            yield from table.chunks(Order(names, self._plain(keys), coded, self.care, self.keep_blank_rows))
+            own = [name for name in names if name in table.distinct_columns]
+            for chunk in table.chunks(Order(own, self._plain(keys), coded, self.care, self.keep_blank_rows)):
+                # A column that is only passed through may be in some of the files.
+                chunk.cells |= {
+                    name: Cells(text_factor([None] * chunk.size)) for name in names if name not in chunk.cells
+                }
+                yield chunk
 
     def _plain(self, keys: Sequence[tuple[str, bool]]) -> dict[str, str]:
         """The columns for the fast number parser, and the decimal mark of each."""
@@ -77,11 +80,14 @@ class TextSource(Source):
         return marks.pop() if len(marks) == 1 else None
 
     def _judge(self, key: tuple[str, bool], survey: Survey) -> None:
-        self.readings[key] = survey.verdict(key[1], self._file_decimal() if survey.needs_context else None)
+        self.readings[key] = survey.verdict(
+            key[1], self._file_decimal() if survey.needs_context else None, self.known.get(key[0], {})
+        )
 
     def _guess(self, keys: list[tuple[str, bool]]) -> None:
         new = [key for key in keys if key not in self.readings]
         if new and not all(table.complete for table in self.tables):
+            new = [key for key in new if key[0] in self.tables[0].distinct_columns]
             first = self.tables[0].first_rows([name for name, _ in new])
             for key in new:
                 survey = Survey(key[0], self.options).add(first)
@@ -112,6 +118,10 @@ class TextSource(Source):
 
     def pieces(self, wanted: Wanted) -> Iterator[Piece]:
         keys = self._keys(wanted)
+        self.known = wanted.conventions
+        for table in self.tables:
+            for name in set(wanted.names).difference(table.columns):
+                raise AblineError(f"{table.name} has no column {name!r}. {suggestion(name, table.columns, 'columns')}")
         self._guess(keys)
         marks: dict[str, Counter[str]] = {name: Counter() for name, _ in keys}
         spellings: dict[str, dict[str, str]] = {name: {} for name, as_text in keys if not as_text}
@@ -130,7 +140,7 @@ class TextSource(Source):
         self.settled.update(keys)
 
     def _original(self, columns: dict[str, Column]) -> Any:
-        return output.frame({name: as_array(_whole(columns[name])) for name in self.columns}, "polars")
+        return output.frame({name: as_array(_whole(columns[name])) for name in self._all_columns}, "polars")
 
     def reduce(
         self, wanted: Wanted, function: Callable[[Batch], Result], combine: Callable[[Result, Result], Result]
@@ -148,9 +158,7 @@ class TextSource(Source):
     def map(self, wanted: Wanted, function: Callable[[Batch], Result]) -> Iterator[Result]:
         # Results that are handed out cannot be taken back, so the readings are proved first.
         if not self.settled.issuperset(self._keys(wanted)) and not all(table.complete for table in self.tables):
-            keys = self._keys(wanted)
-            proof = Wanted(tuple(name for name, _ in keys), frozenset(name for name, as_text in keys if as_text))
-            self.reduce(proof, lambda _: None, lambda *_: None)
+            self.reduce(wanted, lambda _: None, lambda *_: None)
         return super().map(wanted, function)
 
     def per_row(self, wanted: Wanted, function: Callable[[Batch], dict[str, Any]]) -> Any:
@@ -158,6 +166,14 @@ class TextSource(Source):
             return super().per_row(wanted, function)
         parts = self.reduce(wanted, lambda batch: [function(batch)], list.__add__)
         return output.frame(output.joined(parts), "polars")
+
+    def conventions(self, wanted: Wanted) -> Conventions:
+        readings = {key[0]: self.readings[key] for key in self._keys(wanted)}
+        found = {
+            name: {part: getattr(one, part) for part in ("unit", "decimal", "order") if getattr(one, part)}
+            for name, one in readings.items()
+        }
+        return {name: parts for name, parts in found.items() if parts}
 
     def notes(self, wanted: Wanted) -> list[str]:
         notes = [_LEFT_OUT[reason].format(f"{count:,}") for reason, count in self.left_out.items()]

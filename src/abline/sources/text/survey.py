@@ -53,6 +53,10 @@ class Survey:
             return
         kind, things, unit = self._classified(text)
         self.counts[kind] += count
+        if "either point" in things and chunk.table.has_decimal_points and PLAIN.fullmatch(text):
+            things.append("decimal .")
+        elif "either point" in things and (chunk.table.separator == ";" or unit == "€"):
+            things.append("doubtful point")
         if kind == "word" and len(self.labels) <= _FEW_LABELS:
             self.labels.add(text)
         if unit is not None and unit not in self.units and len(self.units) <= _FEW_LABELS:
@@ -68,7 +72,9 @@ class Survey:
         number = typed_number(text)
         if (number is None or self.options.date_format) and (date := typed_date(text, self.options.date_format)):
             things = ["not plain", "not number", *(["time"] if date.has_time else [])]
-            if date.day_first is None or date.month_first is None:
+            if date.year_first:
+                things.append("either end")
+            elif date.day_first is None or date.month_first is None:
                 things.append(
                     "not date"
                     if date.day_first == date.month_first
@@ -90,6 +96,8 @@ class Survey:
             things.append("not plain")
         if not PLAIN.fullmatch(text.replace(",", ".", 1)):
             things.append("dressed")
+        if number.has_word and (" " in text or "." in text):
+            things.append("measurement")
         return "word" if number.has_word else "number", things + ["word"] * number.has_word, number.unit
 
     @property
@@ -103,25 +111,42 @@ class Survey:
         """Whether other columns could decide its decimal mark."""
         return self.decimal is None and not {"either comma", "either point"}.isdisjoint(self.examples)
 
-    def verdict(self, as_text: bool, file_decimal: str | None) -> Reading:
-        """How to read the column. `file_decimal` is the mark that the other columns agree on."""
+    def verdict(self, as_text: bool, file_decimal: str | None, known: dict[str, str]) -> Reading:
+        """How to read the column. `file_decimal` is the mark that the other columns agree on.
+
+        `known` is how the column was written when a model was fitted.
+        """
         counts = self.counts
         filled = counts.total() - counts["mark"]
+        if known.get("kind") == "text":
+            return Reading("text")
         if filled and counts["logical"] == filled:
             return Reading("logical")
         if as_text:
             try:
-                reading = self.verdict(False, file_decimal)
+                reading = self.verdict(False, file_decimal, known)
             except AblineError:
                 return Reading("text")
-            if counts["mark"] or (reading.kind == "number" and "not plain" in self.examples):
+            if (
+                counts["mark"]
+                or reading.kind == "datetime"
+                or (reading.kind == "number" and "not plain" in self.examples)
+            ):
                 return Reading("text")
             return replace(reading, coded=True)
         if 2 * counts["date"] > filled:
-            return self._date_verdict()
-        measured = counts["word"] and len(self.labels) > _FEW_LABELS and sum(map(bool, self.units)) <= 3
+            return self._date_verdict(known.get("order"))
+        one_unit = len(self.units) == 1 and ("measurement" in self.examples or known.get("unit") in self.units)
+        measured = counts["word"] and (one_unit or (len(self.labels) > _FEW_LABELS and sum(map(bool, self.units)) <= 3))
         if 2 * (counts["number"] + counts["word"] * measured) > filled or not filled:
-            return self._number_verdict(file_decimal, bool(measured))
+            reading = self._number_verdict(file_decimal or known.get("decimal"), bool(measured))
+            units = {reading.unit, known.get("unit", reading.unit)}
+            if filled and len(units) > 1 and ("%" in units or "" not in units):
+                raise AblineError(
+                    f"Column {self.name!r} was in {known['unit']} when the model was fitted. "
+                    "Write it that way here too."
+                )
+            return reading
         return Reading("text")
 
     def _refusal(self, problem: str, *ways_out: str) -> AblineError:
@@ -154,17 +179,17 @@ class Survey:
             shown = f"{self._shown('decimal .')} and {self._shown('decimal ,')}"
             raise self._refusal(f"mixes decimal marks: {shown}", "Write all cells with one mark")
         decimal = self.options.decimal or (marks[0] if marks else file_decimal)
-        if decimal is None and "either comma" in self.examples:
-            problem = (
-                f"is ambiguous: in {self._shown('either comma')} the comma could be a decimal mark or "
-                "separate thousands"
-            )
-            raise self._refusal(problem, f"Say which with {way_out}")
+        for thing, mark in ("either comma", "comma"), ("doubtful point", "point"):
+            if decimal is None and thing in self.examples:
+                problem = (
+                    f"is ambiguous: in {self._shown(thing)} the {mark} could be a decimal mark or separate thousands"
+                )
+                raise self._refusal(problem, f"Say which with {way_out}")
         grouped = ("either point" if decimal == "," else "either comma") in self.examples
         plain = not (grouped or "dressed" in self.examples)
         return Reading("number", decimal, units[0] if units else "", plain=plain)
 
-    def _date_verdict(self) -> Reading:
+    def _date_verdict(self, known_order: str | None) -> Reading:
         if "not date" in self.examples:
             raise self._stray("dates", "not date")
         orders = [order for order in ("day first", "month first") if order in self.examples]
@@ -172,7 +197,13 @@ class Survey:
         if len(orders) > 1:
             shown = f"{self._shown('day first')} and {self._shown('month first')}"
             raise self._refusal(f"mixes the order of day and month: {shown}", "Write all dates one way")
-        if not orders and "either order" in self.examples:
+        if "either end" in self.examples:
+            problem = f"is ambiguous: in {self._shown('either end')} the year could be first or last"
+            raise self._refusal(
+                problem, "Give the format with abline.read(path, date_format='%y-%m-%d') (--date-format)"
+            )
+        order = orders[0] if orders else known_order
+        if order is None and "either order" in self.examples:
             problem = f"is ambiguous: in {self._shown('either order')} the day and month could swap"
             raise self._refusal(problem, f"Give the format with {way_out}")
-        return Reading("datetime" if "time" in self.examples else "date", order=orders[0] if orders else None)
+        return Reading("datetime" if "time" in self.examples else "date", order=order)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -45,6 +46,8 @@ class Cells:
 
     texts: Factor | None
     numbers: Array | None = None
+    # How many of the numbers were written as NaN.
+    not_numbers: int = 0
 
 
 @dataclass(slots=True)
@@ -54,12 +57,12 @@ class Chunk:
     size: int
     cells: dict[str, Cells]
     lines: int | list[int]
-    table: str
+    table: "Table"
     left_out: Counter[str] = field(default_factory=Counter)
 
     def place(self, row: int) -> str:
         """Where a row is in the file."""
-        return f"line {self.lines + row if isinstance(self.lines, int) else self.lines[row]} of {self.table}"
+        return f"line {self.lines + row if isinstance(self.lines, int) else self.lines[row]} of {self.table.name}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +100,13 @@ class Header:
     is_data: bool
 
 
+def _uncommented(fields: list[str], width: int) -> list[str]:
+    """NumPy writes its header as a comment."""
+    if fields[0] == "#" and len(fields) == width + 1:
+        return fields[1:]
+    return fields if fields[0].startswith("# of") else [fields[0].removeprefix("# "), *fields[1:]]
+
+
 def find_header(records: list[Record], options: File, hints: Sequence[str]) -> Header | None:
     """The header among the first records. Title lines are told from it by their width, and by the `hints`."""
     rows = [record for record in records if record[0] > (options.skip or 0) and not is_blank(record[1])]
@@ -107,7 +117,10 @@ def find_header(records: list[Record], options: File, hints: Sequence[str]) -> H
     if options.names:
         return Header(list(options.names), options.skip or 0, 0, widths[len(options.names)] / len(rows), False)
     spellings = {tidied(hint): hint for hint in hints}
-    candidates = rows[: 1 if options.skip is not None else _HEADER_SEARCH]
+    candidates = [
+        (line, _uncommented(fields, width))
+        for line, fields in rows[: 1 if options.skip is not None else _HEADER_SEARCH]
+    ]
     filled = [sum(map(bool, map(str.strip, fields))) for _, fields in candidates]
     first = next((k for k, count in enumerate(filled) if 2 * count > max(filled) or count > 1), 0)
     first = next((k for k in range(first, len(candidates)) if len(candidates[k][1]) >= width - 1), first)
@@ -115,12 +128,15 @@ def find_header(records: list[Record], options: File, hints: Sequence[str]) -> H
     def found(k: int) -> int:
         return len(spellings.keys() & set(map(tidied, candidates[k][1])))
 
-    best = first if found(first) == len(spellings) else max([first, *range(len(candidates))], key=found)
+    def merit(k: int) -> tuple[int, bool]:
+        return found(k), found(k) > 0 and len(candidates[k][1]) in (width, width - 1)
+
+    best = first if merit(first) == (len(spellings), True) else max([first, *range(len(candidates))], key=merit)
     line, fields = candidates[best]
     names = [spellings.get(name, name) for name in map(tidied, fields)]
     body = [fields for _, fields in rows[best + 1 :] if len(fields) == len(names) + 1]
     one_short = len(names) + 1 == width and bool(body)
-    if one_short and not any(fields[-1].strip() for fields in body):
+    if one_short and 2 * sum(not fields[-1].strip() for fields in body) > len(body):
         names.append("")
     elif one_short and len({fields[0] for fields in body}) == len(body):
         names.insert(0, "")
@@ -140,10 +156,26 @@ class Table(ABC):
     sample: list[Record]
     complete = False
     ragged = "error"
+    separator: str | None = None
 
     @abstractmethod
     def chunks(self, order: Order) -> Iterator[Chunk]:
         """All rows. There is at least one chunk."""
+
+    @cached_property
+    def distinct_columns(self) -> list[str]:
+        """The column names, with underscores after a repeated one."""
+        names: dict[str, None] = {}
+        for name in self.columns:
+            while name in names:
+                name += "_"
+            names[name] = None
+        return list(names)
+
+    @property
+    def has_decimal_points(self) -> bool:
+        """Whether a bare 1.234 is surely a decimal, as it is among commas, in a workbook or in JSON."""
+        return self.separator is None or (self.separator == "," and len(self.columns) > 1)
 
     def adopt(self, header: Header | None, records: list[Record]) -> None:
         """Takes the column names and the sample from the first records."""
@@ -194,9 +226,12 @@ class Table(ABC):
         yield self._chunk(rows, order.names, left_out)
 
     def _regular(self, records: Iterable[Record], keep_blank_rows: bool, left_out: Counter[str]) -> Iterator[Record]:
-        width, blanks = len(self.columns), list[Record]()
+        width, blanks, previous = len(self.columns), list[Record](), 0
         for record in records:
             line, fields = record
+            if line > previous + 1:
+                self._require_closed_quotes(record)
+            previous = line
             if not (fields and fields[0].strip()) and is_blank(fields):
                 if keep_blank_rows and len(fields) == width > 1:
                     yield record
@@ -214,7 +249,7 @@ class Table(ABC):
                 yield line, fields[:width]
             elif len(fields) < width and (self.ragged == "pad" or self.columns[len(fields) :] == self.row_labels[-1:]):
                 yield line, fields + [""] * (width - len(fields))
-            elif fields[0].startswith(("#", "```")) and len(fields) == 1:
+            elif fields[0].startswith(("# ", "```")) or (fields[0][:1] == "#" and len(fields) == 1):
                 left_out["comment"] += 1
             elif self.ragged == "skip":
                 left_out["ragged"] += 1
@@ -225,6 +260,17 @@ class Table(ABC):
                     "abline.read(path, ragged='skip') or --ragged skip ('pad' fills a short row)."
                 )
 
+    def _require_closed_quotes(self, record: Record) -> None:
+        """A line break in a quoted field is fine, unless what follows it looks like further rows."""
+        for text in record[1]:
+            inner = [line.split(self.separator) for line in text.splitlines()[1:] if line]
+            if self.separator and inner and len(inner[0]) == len(self.columns) and any(map(typed_number, inner[0])):
+                raise AblineError(
+                    f"A quote on line {record[0] - text.rstrip().count(chr(10))} of {self.name} is not closed "
+                    "on that line, "
+                    f"and would swallow the rows below: {text[:40]!r}. Close or remove it."
+                )
+
     def _trailing_separators(self) -> bool:
         """An extra empty field is harmless unless the last column has blanks, when it may be a shifted row's."""
         return all(
@@ -232,9 +278,9 @@ class Table(ABC):
         )
 
     def _chunk(self, rows: list[Record], names: Sequence[str], left_out: Counter[str]) -> Chunk:
-        places = {name: self.columns.index(name) for name in names}
+        places = {name: self.distinct_columns.index(name) for name in names}
         cells = {name: Cells(text_factor([row[1][place] for row in rows])) for name, place in places.items()}
-        return Chunk(len(rows), cells, [row[0] for row in rows], self.name, left_out)
+        return Chunk(len(rows), cells, [row[0] for row in rows], self, left_out)
 
 
 def cells_of_series(series: object, name: str, order: Order) -> Cells:
@@ -244,9 +290,11 @@ def cells_of_series(series: object, name: str, order: Order) -> Cells:
     from abline.sources import convert
 
     assert isinstance(series, pl.Series)
-    numbers, decimal = None, order.plain.get(name)
+    numbers: Array | None = None
+    decimal = order.plain.get(name)
     if series.dtype == pl.Float64:
-        return Cells(None, series.to_numpy())
+        numbers = series.to_numpy()
+        return Cells(None, numbers, int(np.count_nonzero(np.isnan(numbers))) - series.null_count())
     if decimal is not None:
         spelled = series if decimal == "." else series.str.replace_many([".", ","], ["!", "."])
         numbers = spelled.cast(pl.Float64, strict=False).to_numpy()
