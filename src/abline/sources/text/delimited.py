@@ -21,7 +21,7 @@ from abline.sources.text.table import Care, Chunk, Header, NeedsCare, Order, Rec
 
 _HEAD_BYTES = 2**17
 _HEAD_LINES = 120
-_SAMPLE_LINES = 1000
+_SAMPLE_LINES = 250
 _CHUNK_BYTES = 2**23
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
@@ -133,14 +133,19 @@ class DelimitedFile(Table):
                 while block := text.read(_CHUNK_BYTES) + text.readline():
                     yield block.encode()
                 return
-            while data := file.read(_CHUNK_BYTES):
-                end = data.rfind(b"\n") + 1
-                if end and not isinstance(file, gzip.GzipFile) and len(data) == _CHUNK_BYTES:
-                    # Reading the broken line again is cheaper than copying the block to complete it.
-                    file.seek(end - len(data), io.SEEK_CUR)
-                    yield data[:end]
-                else:
+            if isinstance(file, gzip.GzipFile):
+                while data := file.read(_CHUNK_BYTES):
                     yield data + file.readline()
+                return
+            while True:
+                # Finding the end of the line first spares copying the block to complete it.
+                start = file.tell()
+                file.seek(_CHUNK_BYTES, io.SEEK_CUR)
+                size = _CHUNK_BYTES + len(file.readline())
+                file.seek(start)
+                if not (data := file.read(size)):
+                    return
+                yield data
 
     def chunks(self, order: Order) -> Iterator[Chunk]:
         if self.complete:
