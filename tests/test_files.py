@@ -200,8 +200,9 @@ def test_predictions_line_up_with_blank_rows(saved):
         assert fit.predict(saved(content))["fit"].is_null().to_list() == [False, True, False]
 
 
-def test_workbook(tmp_path):
-    data = CLEAN.with_columns(pl.col("size") / 3e7)
+@pytest.mark.parametrize("copies", [1, 8])
+def test_workbook(tmp_path, copies):
+    data = pl.concat([CLEAN] * copies).with_columns(pl.col("size") / 3e7)
     with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
         book.add_worksheet("About").write("A1", "Notes")
         data.write_excel(book, sheet := book.add_worksheet("Shops"), position="B3")
@@ -249,6 +250,7 @@ def test_an_open_quote_does_not_swallow_rows(saved, rows):
         "Growth of y with x\ny x\n1 1\n3 2\n7 4\n",
         "y,x,z\n1,1,9,\n3,2,5,\n7,4,6,remark\n",
         'y,x,answers\n1.468,1.234,"1,2"\n3,2,"2,5"\n7,4,"1,3"\n',
+        'y,x\n2.899,1.450\n"2.001,0","1.001,0"\n7,4\n',
         "y,x\n1,1 kg\n3,2 kg\n7,4 kg\n",
         '\ufeff{"y": 1, "x": 1, "z": NaN}\n{"y": 3, "x": 2, "z": {"a": 1}}\n{"y": 7, "x": 4, "z": 2}\n',
     ],

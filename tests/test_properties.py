@@ -81,6 +81,14 @@ def test_fits_from_several_threads_and_after_a_fork():
         assert pool.apply_async(coefficients, [data]).get(60) == expected
 
 
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_files_after_a_fork(tmp_path, kind):
+    getattr(pl.DataFrame(numbers(40_000)), f"write_{kind}")(path := tmp_path / "data")
+    expected = coefficients(path)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_close(pool.apply_async(coefficients, [path]).get(60), expected, 1e-12)
+
+
 def test_memory_does_not_grow_with_the_rows():
     data, formula = numbers(8_000_000), "y ~ poly(x, 2) + x:z + factor(g)"
     lm(formula, numbers())

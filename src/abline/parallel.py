@@ -1,6 +1,7 @@
 """Runs a function over a stream on threads, keeping the order, so that results repeat bit for bit."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -79,10 +80,19 @@ class _BlasLimit:
 
 
 _shared = _BlasLimit()
+_inherited: set[str] = set()
+
+
+def polars_can_run() -> bool:
+    """False in a forked child of a process with Polars, where its queries would wait for threads that are gone."""
+    return "polars" not in _inherited
+
+
 if hasattr(os, "register_at_fork"):
     # A forked child has none of its parent's threads.
     os.register_at_fork(after_in_child=_pool.cache_clear)
     os.register_at_fork(after_in_child=_shared.reset)
+    os.register_at_fork(after_in_child=lambda: _inherited.update(sys.modules.keys() & {"polars"}))
 
 
 @contextmanager

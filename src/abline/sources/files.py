@@ -10,15 +10,17 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from abline.errors import AblineError, listed, suggestion
+from abline.parallel import polars_can_run
 from abline.sources.base import Conventions, Source, Wanted
 from abline.sources.frames import PolarsSource
 from abline.sources.options import File
-from abline.sources.streams import StreamSource, lazy_source, reading
+from abline.sources.streams import QuerySource, StreamSource, lazy_source, reading
 from abline.sources.text.delimited import DelimitedFile, open_bytes
 from abline.sources.text.numbers import CODE, PLAIN
 from abline.sources.text.source import TextSource
@@ -96,6 +98,7 @@ class FileSource(StreamSource):
         else:
             tables = [_table(path, name, formats[0], file, hints) for path, name in zip(self.paths, names, strict=True)]
             self.sources = [TextSource(tables, file, keep_blank_rows)]
+        self.portable = self.portable and self.sources[0].portable
         self.columns, self.row_labels = self.sources[0].columns, self.sources[0].row_labels
         self.costly = size > _SMALL_BYTES and formats[0] not in ("parquet", "arrow")
 
@@ -181,6 +184,15 @@ def _typed_source(path: Path, kind: str, name: str, keys: dict[str, Any], hold: 
     import polars as pl
 
     with reading(name):
+        if kind == "parquet" and not keys and not polars_can_run() and find_spec("pyarrow"):
+            from pyarrow import parquet
+
+            stored = parquet.ParquetFile(path)
+            source: Source = QuerySource(
+                name, stored.schema_arrow.names, lambda names: stored.iter_batches(columns=names, use_threads=False)
+            )
+            source.portable, source.row_labels = False, _index_columns(stored.schema_arrow.pandas_metadata or {})
+            return source
         if kind == "arrow stream":
             return PolarsSource(pl.read_ipc_stream(path))
         scan: Any = pl.scan_parquet if kind == "parquet" else pl.scan_ipc
@@ -191,9 +203,13 @@ def _typed_source(path: Path, kind: str, name: str, keys: dict[str, Any], hold: 
         first = frame.head(_HELD_BYTES).collect() if hold else None
         source = PolarsSource(first) if first is not None and first.height < _HELD_BYTES else lazy_source(frame, name)
         described = json.loads(pl.read_parquet_metadata(str(path)).get("pandas", "{}")) if kind == "parquet" else {}
-    # pandas stores its index as a column, which `.` should leave out as it would in memory.
-    source.row_labels = [label for label in described.get("index_columns", ()) if isinstance(label, str)]
+    source.row_labels = _index_columns(described)
     return source
+
+
+def _index_columns(pandas_metadata: dict[str, Any]) -> list[str]:
+    """pandas stores its index as a column, which `.` should leave out as it would in memory."""
+    return [label for label in pandas_metadata.get("index_columns", ()) if isinstance(label, str)]
 
 
 def _table(path: Path, name: str, kind: str, file: File, hints: Sequence[str]) -> Table:

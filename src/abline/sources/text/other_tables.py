@@ -13,16 +13,24 @@ from abline.errors import AblineError, listed
 from abline.sources.options import File
 from abline.sources.streams import reading
 from abline.sources.text.delimited import open_bytes
-from abline.sources.text.table import Care, Chunk, NeedsCare, Order, Record, Table, cells_of_series, find_header, tidied
+from abline.sources.text.table import (
+    SAMPLE_ROWS,
+    Care,
+    Chunk,
+    NeedsCare,
+    Order,
+    Record,
+    Table,
+    cells_of_series,
+    find_header,
+    tidied,
+)
 
-_SAMPLE_ROWS = 1000
 _HEADER_ROWS = 200
 
 
 class Workbook(Table):
     """One sheet of a workbook, which is read whole. Lines are the sheet's row numbers."""
-
-    complete = True
 
     def __init__(self, path: Path, name: str, options: File, hints: Sequence[str]) -> None:
         import fastexcel
@@ -42,6 +50,7 @@ class Workbook(Table):
                 f"Choose among the sheets {listed(map(repr, sheets))} with abline.read(path, sheet=...) or --sheet."
             )
         self.adopt(header, records)
+        self.complete = len(self.sample) <= SAMPLE_ROWS
 
     def chunks(self, order: Order) -> Iterator[Chunk]:
         return self.chunks_of(self.sample, order)
@@ -83,9 +92,9 @@ class JsonLines(Table):
 
     def __init__(self, path: Path, name: str, hints: Sequence[str]) -> None:
         self.path, self.name = path, name
-        first = list(islice(self._objects(), _SAMPLE_ROWS + 1))
+        first = list(islice(self._objects(), SAMPLE_ROWS + 1))
         keys = dict.fromkeys(key for _, found in first for key in found)
-        self.complete = len(first) <= _SAMPLE_ROWS
+        self.complete = len(first) <= SAMPLE_ROWS
         if not self.complete and set(hints).difference(keys):
             keys = dict.fromkeys(key for _, found in self._objects() for key in found)
         self.keys, self.columns = list(keys), list(map(tidied, keys))

@@ -15,6 +15,7 @@ import numpy as np
 from abline.columns import Batch, Column, Factor, Numeric, text_factor
 from abline.errors import AblineError, suggestion
 from abline.formula.syntax import quoted_name
+from abline.parallel import polars_can_run
 from abline.sources import output
 from abline.sources.base import Conventions, Piece, Result, Source, Wanted
 from abline.sources.frames import as_array
@@ -38,7 +39,7 @@ class TextSource(Source):
         self.tables, self.options, self.keep_blank_rows = tables, options, keep_blank_rows
         self.columns, self.row_labels = tables[0].columns, tables[0].row_labels
         self._all_columns = list(dict.fromkeys(name for table in tables for name in table.distinct_columns))
-        self.care = Care.TYPED
+        self.care = Care.TYPED if polars_can_run() else Care.CAREFUL
         self.known: Conventions = {}
         # Both are keyed by the column, and by whether its text is taken as it stands.
         self.readings: dict[tuple[str, bool], Reading] = {}

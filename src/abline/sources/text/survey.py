@@ -54,7 +54,9 @@ class Survey:
         kind, things, unit = self._classified(text)
         self.counts[kind] += count
         if "either point" in things and chunk.table.has_decimal_points and PLAIN.fullmatch(text):
-            things.append("decimal .")
+            things.append("bare point")
+        elif "decimal ," in things and "." in text:
+            things.append("points in thousands")
         elif "either point" in things and (chunk.table.separator == ";" or unit == "€"):
             things.append("doubtful point")
         if kind == "word" and len(self.labels) <= _FEW_LABELS:
@@ -100,10 +102,16 @@ class Survey:
             things.append("measurement")
         return "word" if number.has_word else "number", things + ["word"] * number.has_word, number.unit
 
+    def _marks(self) -> list[str]:
+        """The decimal marks that some cell proves. A bare 1.450 does, unless another cell is like 5.196,25."""
+        if "bare point" in self.examples and "points in thousands" not in self.examples:
+            self.examples.setdefault("decimal .", self.examples["bare point"])
+        return [mark for mark in ".," if f"decimal {mark}" in self.examples]
+
     @property
     def decimal(self) -> str | None:
         """The decimal mark that a numeric column proves."""
-        marks = [mark for mark in ".," if f"decimal {mark}" in self.examples]
+        marks = self._marks()
         return marks[0] if len(marks) == 1 and 2 * self.counts["number"] > self.counts.total() else None
 
     @property
@@ -169,7 +177,7 @@ class Survey:
             shown = listed("{!r} on {}".format(*example) for example in self.units.values())
             raise self._refusal(f"mixes units: {shown}", "Write all cells in one unit")
         way_out = "abline.read(path, decimal=',') or decimal='.' (--decimal)"
-        marks = [mark for mark in ".," if f"decimal {mark}" in self.examples]
+        marks = self._marks()
         if self.options.decimal and marks and marks != [self.options.decimal]:
             raise self._stray(
                 f"numbers with the decimal mark {self.options.decimal!r}",

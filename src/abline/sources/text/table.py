@@ -14,11 +14,13 @@ import numpy as np
 
 from abline.columns import Array, Factor, text_factor
 from abline.errors import AblineError
+from abline.parallel import polars_can_run
 from abline.sources.options import File
 from abline.sources.text.numbers import CODE, typed_number
 
 # A line number and the fields that end on that line.
 Record = tuple[int, list[str]]
+SAMPLE_ROWS = 1000
 _HEADER_SEARCH = 100
 _CHUNK_CELLS = 400_000
 _INVISIBLE = "\ufeff\u200b\0"
@@ -152,7 +154,7 @@ class Table(ABC):
     name: str
     columns: list[str]
     row_labels: Sequence[str] = ()
-    # The first rows, and whether they are all the rows.
+    # The first rows or all of them, and whether the table is small enough to survey at once.
     sample: list[Record]
     complete = False
     ragged = "error"
@@ -199,8 +201,12 @@ class Table(ABC):
 
     def first_rows(self, names: Sequence[str]) -> Chunk:
         """The regular rows of the sample."""
-        rows = [record for record in self.sample if len(record[1]) == len(self.columns)]
-        return self._chunk(rows[:-1] if rows and self.is_total(rows[-1][1]) else rows, names, Counter())
+        rows = [record for record in self.sample[:SAMPLE_ROWS] if len(record[1]) == len(self.columns)]
+        return self._chunk(
+            rows[:-1] if rows and self.is_total(rows[-1][1]) else rows,
+            Order(names, {}, frozenset(), Care.CAREFUL, False),
+            Counter(),
+        )
 
     def is_total(self, fields: list[str]) -> bool:
         """Whether a last row is labelled as the sum of the others."""
@@ -218,12 +224,12 @@ class Table(ABC):
         size = max(100, _CHUNK_CELLS // len(self.columns))
         rows = list(islice(regular, size))
         while following := list(islice(regular, size)):
-            yield self._chunk(rows, order.names, Counter())
+            yield self._chunk(rows, order, Counter())
             rows = following
         if rows and not order.keep_blank_rows and self.is_total(rows[-1][1]):
             left_out["total"] += 1
             rows.pop()
-        yield self._chunk(rows, order.names, left_out)
+        yield self._chunk(rows, order, left_out)
 
     def _regular(self, records: Iterable[Record], keep_blank_rows: bool, left_out: Counter[str]) -> Iterator[Record]:
         width, blanks, previous = len(self.columns), list[Record](), 0
@@ -277,10 +283,18 @@ class Table(ABC):
             fields[len(self.columns) - 1].strip() for _, fields in self.sample if len(fields) >= len(self.columns)
         )
 
-    def _chunk(self, rows: list[Record], names: Sequence[str], left_out: Counter[str]) -> Chunk:
-        places = {name: self.distinct_columns.index(name) for name in names}
-        cells = {name: Cells(text_factor([row[1][place] for row in rows])) for name, place in places.items()}
-        return Chunk(len(rows), cells, [row[0] for row in rows], self, left_out)
+    def _chunk(self, rows: list[Record], order: Order, left_out: Counter[str]) -> Chunk:
+        cells = {}
+        for name in order.names:
+            place = self.distinct_columns.index(name)
+            texts = [fields[place] for _, fields in rows]
+            if name in order.plain and not self.complete and polars_can_run():
+                import polars as pl
+
+                cells[name] = cells_of_series(pl.Series(texts, dtype=pl.String).str.strip_chars(), name, order)
+            else:
+                cells[name] = Cells(text_factor(texts))
+        return Chunk(len(rows), cells, [line for line, _ in rows], self, left_out)
 
 
 def cells_of_series(series: object, name: str, order: Order) -> Cells:
