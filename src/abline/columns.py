@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Unit = Literal["number", "logical", "date", "datetime"]
+SECONDS_PER_DAY = 86_400
 
 
 @dataclass(slots=True)

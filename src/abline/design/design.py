@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from abline.columns import Array, Batch, Column, Factor, Numeric
+from abline.columns import SECONDS_PER_DAY, Array, Batch, Column, Factor, Numeric
 from abline.design import levels
 from abline.design.layout import Layout
 from abline.design.recipe import Recipe, Rows
@@ -82,7 +82,7 @@ def _in_unit(column: Column, unit: str | None) -> Column:
             times = np.array([time_since_1970(text, wanted) for text in levels.labels(column.levels)])
             return Numeric(column.lookup(times, np.nan), wanted)
         if {column.unit, unit} == {"date", "datetime"}:
-            day = levels.SECONDS_PER_DAY
+            day = SECONDS_PER_DAY
             return Numeric(column.values / day if unit == "date" else column.values * day, wanted)
     if isinstance(column, Numeric) and unit == "number" and column.unit == "logical":
         return Numeric(column.values)

@@ -11,7 +11,6 @@ from abline.columns import Array, Column, Factor, Numeric, Unit
 from abline.errors import AblineError, listed
 from abline.formula.syntax import number_text
 
-SECONDS_PER_DAY = 86_400
 _LOGICAL_LEVELS = np.array(["FALSE", "TRUE"], dtype=object)
 _PUNCTUATION_ORDER = "\t\n _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 _BASE_LETTERS = str.maketrans({"ø": "o", "đ": "d", "ð": "d", "ł": "l", "æ": "ae", "œ": "oe", "ħ": "h", "\u0131": "i"})

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from abline import limits
-from abline.columns import Array, Factor, Numeric
-from abline.design import levels
+from abline.columns import SECONDS_PER_DAY, Array, Factor, Numeric
 from abline.design.calls import Call, Function, Request, Statistic
 from abline.design.values import Matrix, Value, numbers, power, text_levels, time_since_1970
 
@@ -75,7 +74,7 @@ def _as_date(call: Call) -> Value:
     value = call.value()
     if isinstance(value, Numeric):
         return Numeric(
-            np.asarray(np.floor(value.values / (levels.SECONDS_PER_DAY if value.unit == "datetime" else 1))), "date"
+            np.asarray(np.floor(value.values / (SECONDS_PER_DAY if value.unit == "datetime" else 1))), "date"
         )
     factor = text_levels(value, call.argument().text)
     days = np.floor([time_since_1970(level, "date") for level in factor.levels])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from abline.columns import Array, Factor, Numeric, Unit
+from abline.columns import SECONDS_PER_DAY, Array, Factor, Numeric, Unit
 from abline.design import levels
 from abline.errors import AblineError, listed
 
@@ -83,7 +83,7 @@ def time_since_1970(text: str, unit: Unit) -> float:
     except ValueError:
         raise AblineError(f"{text!r} is not a date. Write it as 2024-01-31 or 2024-01-31 09:30:00.") from None
     seconds = int(moment.astype(np.int64)) / 1e6
-    return seconds / levels.SECONDS_PER_DAY if unit == "date" else seconds
+    return seconds / SECONDS_PER_DAY if unit == "date" else seconds
 
 
 def apply(operator: str, left: Value, right: Value, texts: tuple[str, str]) -> Value:
@@ -146,7 +146,7 @@ def _comparison(operator: str, left: Value, right: Value, texts: tuple[str, str]
     a, b = numbers(left, texts[0]), numbers(right, texts[1])
     units = [side.unit for side in (left, right) if isinstance(side, Numeric)]
     if sorted(units) == ["date", "datetime"]:
-        a, b = (a * levels.SECONDS_PER_DAY, b) if units[0] == "date" else (a, b * levels.SECONDS_PER_DAY)
+        a, b = (a * SECONDS_PER_DAY, b) if units[0] == "date" else (a, b * SECONDS_PER_DAY)
     return logical(_COMPARISONS[operator](a, b), np.isnan(a) | np.isnan(b))
 
 

@@ -15,7 +15,7 @@ from abline.design.selection import select
 from abline.errors import AblineError, listed
 from abline.model.constants import learned
 from abline.model.state import Counts, Method, Model, Training
-from abline.model.tally import COMPLETE, SELECTED, WEIGHTED, Effort, Tally, tally
+from abline.model.tally import COMPLETE, LOG_WEIGHT, SELECTED, WEIGHTED, Effort, Tally, tally
 from abline.moments.extended import ROUNDOFF, Extended, rounded
 from abline.moments.moments import Moments
 from abline.solve.gram import means
@@ -125,8 +125,8 @@ def noise_of(found: Tally) -> Array:
 
 def counts_of(found: Tally, source: Source) -> Counts:
     """The tally's counts, by name."""
-    whole = found.counts[:3].astype(np.int64)
-    counts = (*(whole.tolist() if whole.ndim == 1 else whole), found.counts[3])
+    whole = found.counts[:LOG_WEIGHT].astype(np.int64)
+    counts = (*(whole.tolist() if whole.ndim == 1 else whole), found.counts[LOG_WEIGHT])
     # Partitions do not know where they start.
     return Counts(found.rows, None if source.remote else found.left_out, *counts)
 

@@ -237,9 +237,8 @@ def _counts(rows: Rows, groups: Factor | None) -> Array:
     complete = selected if rows.keep is rows.selected else total(rows.keep)
     if rows.weights is None:
         return np.array([selected, complete, complete, 0.0 * complete])
-    positive = (
-        rows.keep if not rows.checked else rows.weights > 0 if rows.keep is None else (rows.weights > 0) & rows.keep
-    )
+    # Unchecked rows are already known to have positive weights.
+    positive = rows.blanked(rows.weights) > 0 if rows.checked else rows.keep
     weights = rows.weights if positive is None or positive.all() else np.where(positive, rows.weights, 1.0)
     logs = total(positive, np.log(weights)) if groups is not None else _sum_of_logs(weights)
     return np.array([selected, complete, total(positive), logs])

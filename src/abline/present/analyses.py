@@ -10,8 +10,8 @@ from abline.formula.syntax import unordered
 from abline.present import markup, tables
 from abline.present.layout import visible
 from abline.present.markup import Grid
-from abline.present.numbers import number, p_values, percent, stars
-from abline.present.summary import call_text, loss_name, options_of
+from abline.present.numbers import number, p_value_relation, percent, stars
+from abline.present.summary import call_text, deleted_note, loss_name, options_of
 
 if TYPE_CHECKING:
     from abline.model.comparison import Comparison
@@ -25,15 +25,10 @@ if TYPE_CHECKING:
 _MOST_ROWS = 60
 
 
-def _dropped(count: int) -> list[str]:
-    return [f"({count:,} observation{'s' * (count != 1)} deleted due to missingness)"] * bool(count)
-
-
 def hypothesis_text(test: Test) -> str:
     """A t or F test."""
     row = {name: values[0] for name, values in test.columns.items()}
-    tail = p_values([row["p_value"]], 4)[0]
-    tail = f"p-value {tail if tail.startswith('<') else '= ' + tail}"
+    tail = f"p-value {p_value_relation(row['p_value'], 4)}"
     lines = [f"Hypothesis: {visible(text)}" for text in test.hypotheses]
     if "df" in row:
         lines.append(f"F = {number(row['statistic'])} on {row['df']} and {row['df_residual']} DF, {tail}")
@@ -48,7 +43,7 @@ def hypothesis_text(test: Test) -> str:
 def group_notes(groups: Groups) -> list[str]:
     """What was left out of a grouped fit, and which groups have missing figures."""
     counts = groups.model.counts
-    notes = _dropped(int((counts.selected - counts.complete).sum()))
+    notes = deleted_note(int((counts.selected - counts.complete).sum()))
     notes += [f"Rows left out because their key is missing: {groups.keyless:,}."] * bool(groups.keyless)
     reasons = Counter(filter(None, groups.reasons.tolist()))
     notes += [f"Groups with missing figures ({reason}): {count:,}." for reason, count in reasons.most_common()]
@@ -65,7 +60,7 @@ def groups_text(groups: Groups, columns: Columns, most: int | None = _MOST_ROWS)
 def binned_means_text(result: BinnedMeans) -> str:
     """The means under a line that says what they are."""
     title = f"Mean of {result.points.y_name} where {result.points.x_name} is within {number(result.half_width)} of x"
-    return f"{visible(title)}\n{markup.plain(tables.grid(result.columns, _dropped(result.dropped), _MOST_ROWS))}"
+    return f"{visible(title)}\n{markup.plain(tables.grid(result.columns, deleted_note(result.dropped), _MOST_ROWS))}"
 
 
 def line_errors_text(result: LineErrors) -> str:
@@ -74,7 +69,7 @@ def line_errors_text(result: LineErrors) -> str:
     columns = dict(result.columns)
     # Errors that cancel leave only rounding noise.
     columns["sum"] = columns["sum"] * (abs(columns["sum"]) > 1e-10 * columns["sum_abs"])
-    return f"{visible(title)}\n{markup.plain(tables.grid(columns, _dropped(result.dropped), _MOST_ROWS))}"
+    return f"{visible(title)}\n{markup.plain(tables.grid(columns, deleted_note(result.dropped), _MOST_ROWS))}"
 
 
 def sampling_study_text(study: SamplingStudy) -> str:
@@ -82,7 +77,7 @@ def sampling_study_text(study: SamplingStudy) -> str:
     title = f"{len(study.estimates):,} samples from {study.true_formula}, each fitted with {study.formula}"
     notes = [
         f"Coverage is the share of {percent(study.level)} intervals that hold the truth.",
-        *_dropped(study.dropped),
+        *deleted_note(study.dropped),
     ]
     return f"{visible(title)}\n{markup.plain(tables.grid(study.columns, notes))}"
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from abline.model.checks import LARGE, Checks, Finding
 from abline.present import layout
-from abline.present.numbers import number, p_values, prose_number
+from abline.present.numbers import number, p_value_relation, prose_number
 
 _TITLES = {
     "linearity": "Straight-line mean",
@@ -45,10 +45,8 @@ def wording(finding: Finding, robust: str | None) -> Wording:
     if not math.isnan(finding.statistic):
         figure += f" = {number(finding.statistic, 3)}"
     if not math.isnan(finding.p_value):
-        tail = p_values([finding.deciding_p_value], 2)[0]
-        figure += (
-            f", {'two-sided ' * (finding.check == 'independence')}p {tail if tail.startswith('<') else '= ' + tail}"
-        )
+        sides = "two-sided " * (finding.check == "independence")
+        figure += f", {sides}p {p_value_relation(finding.deciding_p_value, 2)}"
     if finding.status == "unknown":
         return Wording(
             _TITLES[finding.check], "unknown", figure, _UNKNOWN.get(finding.check, "The residuals do not vary."), ""

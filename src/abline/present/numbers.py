@@ -84,6 +84,12 @@ def p_values(values: Sequence[float], digits: int, missing: str = "NA") -> list[
     return [bound if value < _MACHINE_EPSILON else text for value, text in zip(values, texts, strict=True)]
 
 
+def p_value_relation(value: float, digits: int) -> str:
+    """What follows "p" in a sentence: "= 0.03", or a bound such as "< 2.2e-16"."""
+    text = p_values([value], digits)[0]
+    return text if text.startswith("<") else f"= {text}"
+
+
 def stars(p_value: float) -> str:
     """R's significance code."""
     return next((code for limit, code in _STARS if p_value <= limit), "")

@@ -118,8 +118,7 @@ def _figure_lines(summary: Summary) -> list[str]:
     else:
         sigma = number(float(f"{figures['sigma']:.{_DIGITS}g}"), 7)
         lines = [f"Residual standard error: {sigma} on {model.df_residual} degrees of freedom"]
-    if dropped := model.counts.selected - model.counts.complete:
-        lines.append(f"  ({dropped} observation{'s' * (dropped != 1)} deleted due to missingness)")
+    lines += [f"  {note}" for note in deleted_note(model.counts.selected - model.counts.complete, "d")]
     if figures["df"] > 0 and model.loss_fit is None:
         lines.append(
             f"Multiple R-squared:  {_short(figures['r_squared'])},\tAdjusted R-squared: "
@@ -131,6 +130,11 @@ def _figure_lines(summary: Summary) -> list[str]:
             f"{p_values([figures['p_value']], _DIGITS)[0]}"
         )
     return lines
+
+
+def deleted_note(count: int, style: str = ",") -> list[str]:
+    """R's count of incomplete rows, if there are any. A summary prints it as R does, without separators."""
+    return [f"({count:{style}} observation{'s' * (count != 1)} deleted due to missingness)"] * bool(count)
 
 
 def dropped_note(model: Model) -> list[str]:

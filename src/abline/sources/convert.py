@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from abline.columns import Array, Column, Factor, Numeric, text_factor
+from abline.columns import SECONDS_PER_DAY, Array, Column, Factor, Numeric, text_factor
 from abline.errors import AblineError
 from abline.sources.output import is_pandas
 
@@ -70,7 +70,7 @@ def from_python(values: list[Any], name: str) -> Column:
     if types and all_are(str):
         return text_factor([value if value is None else str.__str__(value) for value in values])
     if types and all_are(datetime.date):
-        unit_seconds = 1 if any(issubclass(found, datetime.datetime) for found in types) else 86_400
+        unit_seconds = 1 if any(issubclass(found, datetime.datetime) for found in types) else SECONDS_PER_DAY
         times = np.array([math.nan if value is None else _seconds(value) for value in values])
         return Numeric(times / unit_seconds, "datetime" if unit_seconds == 1 else "date")
     if types and (all_are(np.datetime64) or all_are(np.timedelta64)):
@@ -114,7 +114,7 @@ def _categories(codes: Array, categories: Column, declared: bool, ordered: bool)
     if categories.unit == "logical":
         names = ["TRUE" if value else "FALSE" for value in categories.stored]
     else:
-        moments = categories.values * (86_400 if categories.unit == "date" else 1)
+        moments = categories.values * (SECONDS_PER_DAY if categories.unit == "date" else 1)
         times = (_EPOCH + datetime.timedelta(seconds=seconds) for seconds in moments)
         names = [time.replace(tzinfo=None).isoformat(" ").removesuffix(" 00:00:00") for time in times]
     return Factor(codes, np.array(names, dtype=object), declared, ordered)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from abline.columns import Array
+from abline.columns import SECONDS_PER_DAY, Array
 from abline.model.pictures import Curve, Panel, Picture
 from abline.present.numbers import percent, prose_number
 from abline.present.plots import style
@@ -69,7 +69,7 @@ def _draw(axes: Axes, panel: Panel, picture: Picture, series: list[str] | None =
     """Draws one panel, and returns its legend entries."""
     style.label(axes, panel.name, picture.response)
     # Matplotlib's dates are days, from an epoch that a user may have set.
-    scale, origin = {"date": 1.0, "datetime": 86_400.0}.get(panel.unit), 0.0
+    scale, origin = {"date": 1.0, "datetime": SECONDS_PER_DAY}.get(panel.unit), 0.0
     if scale and panel.labels is None:
         origin = float(dates.date2num(np.datetime64(0, "s")))
         axes.xaxis.set_major_locator(locator := dates.AutoDateLocator())

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from abline.columns import Column, Factor, Numeric, Unit
+from abline.columns import SECONDS_PER_DAY, Column, Factor, Numeric, Unit
 from abline.sources.options import File
 from abline.sources.text.dates import typed_date
 from abline.sources.text.numbers import CODE, typed_number
@@ -68,7 +68,7 @@ class Reading:
             if (value := self._number(mark)) is not None and (marked := numbers == value).any():
                 marks[mark] += int(marked.sum())
                 numbers = np.where(marked, np.nan, numbers)
-        return Numeric(numbers / 86_400 if self.kind == "date" else numbers, self.kind), marks
+        return Numeric(numbers / SECONDS_PER_DAY if self.kind == "date" else numbers, self.kind), marks
 
     def _present(self, factor: Factor, options: File, marks: Counter[str]) -> list[str | None]:
         """The tidied levels, with None for the missing ones, which are counted."""
